@@ -1,0 +1,33 @@
+# Headers, libraries, the CMake package and pkg-config files. All find their prefix by themselves.
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/clattn)
+
+install(TARGETS clattn_lib_clattn clattn_lib_clattn_static EXPORT clattn)
+install(DIRECTORY include/clattn TYPE INCLUDE PATTERN io.h EXCLUDE)
+if(CLATTN_IO)
+  install(TARGETS clattn_lib_io clattn_lib_io_static EXPORT clattn)
+  install(FILES include/clattn/io.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/clattn)
+endif()
+install(FILES LICENSE README.md TYPE DOC)
+
+install(EXPORT clattn NAMESPACE clattn:: FILE clattnTargets.cmake DESTINATION ${package_folder})
+configure_file(cmake/clattnConfig.cmake.in clattnConfig.cmake @ONLY)
+write_basic_package_version_file(clattnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/clattnConfig.cmake ${PROJECT_BINARY_DIR}/clattnConfigVersion.cmake
+        DESTINATION ${package_folder})
+
+file(RELATIVE_PATH pc_libdir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+function(install_pkg_config name requires private_requires private_libs)
+  configure_file(cmake/clattn.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+set(core_private "-lpthread -lm")
+if(CLATTN_CLBLAST)
+  string(APPEND core_private " -lclblast")
+endif()
+install_pkg_config(clattn OpenCL "" "${core_private}")
+if(CLATTN_IO)
+  install_pkg_config(clattn-io clattn "jansson libzip" "")
+endif()

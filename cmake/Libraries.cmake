@@ -1,0 +1,69 @@
+# The libraries clattn and clattn-io, each shared and static from one set of objects.
+
+find_package(Threads REQUIRED)
+find_package(OpenCL REQUIRED)
+find_path(CLATTN_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Defines clattn::NAME and clattn::NAME_static as the files libFILE.
+function(clattn_library name file objects)
+  foreach(kind SHARED STATIC)
+    set(exported ${name})
+    if(kind STREQUAL STATIC)
+      set(exported ${name}_static)
+    endif()
+    set(target clattn_lib_${exported})
+    add_library(${target} ${kind} $<TARGET_OBJECTS:${objects}>)
+    add_library(clattn::${exported} ALIAS ${target})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${exported}
+                          VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_link_libraries(${target} PRIVATE ${ARGN})
+  endforeach()
+endfunction()
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS kernels/*)
+add_custom_command(
+  OUTPUT ${generated}/kernel_sources.c
+  BYPRODUCTS ${generated}/kernel_sources.h
+  COMMAND ${CMAKE_COMMAND} -DKERNELS=${PROJECT_SOURCE_DIR}/kernels -DOUTPUT=${generated}
+          -P ${CMAKE_CURRENT_LIST_DIR}/EmbedKernels.cmake
+  DEPENDS ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/EmbedKernels.cmake
+  COMMENT "Embedding kernels" VERBATIM)
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/runtime/*.c src/ops/*.c src/layer/*.c src/reference/*.c)
+set(core_links Threads::Threads m)
+if(CLATTN_CLBLAST)
+  find_library(CLATTN_CLBLAST_LIBRARY clblast REQUIRED)
+  find_path(CLATTN_CLBLAST_INCLUDE_DIR clblast_c.h REQUIRED)
+  list(APPEND core_links ${CLATTN_CLBLAST_LIBRARY})
+  list(FILTER core_sources EXCLUDE REGEX "/blas_absent.c$")
+else()
+  list(FILTER core_sources EXCLUDE REGEX "/blas.c$")
+endif()
+
+add_library(clattn_core_objects OBJECT ${core_sources} ${generated}/kernel_sources.c)
+target_include_directories(clattn_core_objects PRIVATE include src kernels ${generated})
+target_include_directories(clattn_core_objects SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS}
+                           ${CLATTN_XXHASH_INCLUDE_DIR} ${CLATTN_CLBLAST_INCLUDE_DIR})
+clattn_library(clattn clattn clattn_core_objects ${core_links})
+target_link_libraries(clattn_lib_clattn PUBLIC OpenCL::OpenCL)
+target_link_libraries(clattn_lib_clattn_static PUBLIC OpenCL::OpenCL)
+
+if(CLATTN_IO)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+  pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+  file(GLOB io_sources CONFIGURE_DEPENDS src/io/*.c)
+  add_library(clattn_io_objects OBJECT ${io_sources})
+  target_include_directories(clattn_io_objects PRIVATE include src)
+  target_link_libraries(clattn_io_objects PRIVATE PkgConfig::jansson PkgConfig::libzip OpenCL::OpenCL)
+  clattn_library(io clattn-io clattn_io_objects ${jansson_LINK_LIBRARIES} ${libzip_LINK_LIBRARIES} m)
+  target_link_libraries(clattn_lib_io PUBLIC clattn::clattn)
+  target_link_libraries(clattn_lib_io_static PUBLIC clattn::clattn_static)
+  # The shared core hides its error helpers, so the shared io library has its own copy.
+  target_sources(clattn_lib_io PRIVATE src/runtime/error.c)
+  target_include_directories(clattn_lib_io PRIVATE src)
+  set_target_properties(clattn_lib_io PROPERTIES INSTALL_RPATH "$ORIGIN")
+endif()

@@ -1,0 +1,78 @@
+/** @file
+ * Scaled dot-product attention. Letters are as in scores.h; `G` is the number of key and value
+ * heads, and divides `H`.
+ */
+#ifndef CLATTN_ATTENTION_H
+#define CLATTN_ATTENTION_H
+
+#include "scores.h"
+
+/** A plan: the kernels for one engine, head size and type. It serves any batch, head count, length
+ * and score options, and holds no state between runs. */
+typedef struct clattn_attention clattn_attention;
+
+/** What a plan is compiled for. */
+typedef struct clattn_attention_desc {
+    uint32_t struct_size; /**< `sizeof(clattn_attention_desc)` */
+    int32_t engine;       /**< A clattn_engine. */
+    int32_t dtype;        /**< The float type of `q`. */
+    int32_t kv_dtype;     /**< The float type of `k` and `v`. */
+    int64_t head_size;    /**< `D`, from 1 to 16384. */
+    int64_t value_size;   /**< `Dv`, likewise. Default `D`. */
+} clattn_attention_desc;
+
+/** The tensors of one run. Any strides work; a last stride other than 1 costs a copy. */
+typedef struct clattn_attention_args {
+    uint32_t struct_size;  /**< `sizeof(clattn_attention_args)` */
+    uint32_t flags;        /**< Zero. */
+    clattn_tensor q;       /**< `[B, H, Lq, D]` */
+    clattn_tensor k;       /**< `[B, G, Lk, D]` */
+    clattn_tensor v;       /**< `[B, G, Lk, Dv]` */
+    clattn_tensor out;     /**< `[B, H, Lq, Dv]`, of any float type. */
+    clattn_tensor weights; /**< Optional output `[B, H, Lq, Lk]`: the weights after dropout. */
+    /** Optional f32 output `[B, H, Lq]`: each row's log-sum-exp, with its sink; -inf if the row has
+     * neither key nor sink. */
+    clattn_tensor lse;
+} clattn_attention_args;
+
+/** Creates a plan and compiles its kernels. A few small helpers (for the weights output, T5's
+ * table, uniform rows and conversions) compile at first use, as do CLBlast's kernels, and some
+ * drivers compile again at first launch. clattn_attention_warm_up() gets all that over with. */
+CLATTN_API clattn_status clattn_attention_create(clattn_context *context,
+                                                 const clattn_attention_desc *desc,
+                                                 clattn_attention **plan);
+
+/** Destroys a plan. Work that is already enqueued still completes. */
+CLATTN_API void clattn_attention_destroy(clattn_attention *plan);
+
+/** The engine that the plan uses; never CLATTN_ENGINE_AUTO. */
+CLATTN_API clattn_engine clattn_attention_engine(const clattn_attention *plan);
+
+/** Runs every kernel of the forward pass on a little data and waits, so that no later run stops to
+ * compile. Call it while the application loads. */
+CLATTN_API clattn_status clattn_attention_warm_up(clattn_attention *plan);
+
+/** `out = softmax(q k^T * scale) v`, with the options in `scores`. */
+CLATTN_API clattn_status clattn_attention_run(clattn_attention *plan,
+                                              const clattn_attention_args *args,
+                                              const clattn_scores *scores, const clattn_sync *sync);
+
+/** Arguments of clattn_attention_merge(). */
+typedef struct clattn_merge_args {
+    uint32_t struct_size; /**< `sizeof(clattn_merge_args)` */
+    uint32_t flags;       /**< Zero. */
+    clattn_tensor out_a;  /**< `[B, H, Lq, Dv]`: the result over some of the keys. */
+    clattn_tensor lse_a;  /**< `[B, H, Lq]`: its log-sum-exp. */
+    clattn_tensor out_b;  /**< The result over the other keys. */
+    clattn_tensor lse_b;  /**< Its log-sum-exp. */
+    clattn_tensor out;    /**< The result over all keys; may be `out_a` or `out_b`. */
+    clattn_tensor lse;    /**< Optional: its log-sum-exp; may be `lse_a` or `lse_b`. */
+} clattn_merge_args;
+
+/** Merges two partial results, for keys that are split over buffers or devices. Give the sinks to
+ * one part only. For a part whose first key stands at `n`, subtract `n` from the query offset. */
+CLATTN_API clattn_status clattn_attention_merge(clattn_context *context,
+                                                const clattn_merge_args *args,
+                                                const clattn_sync *sync);
+
+#endif

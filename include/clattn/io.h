@@ -1,0 +1,78 @@
+/** @file
+ * Tensors and attention layers from files. These functions are in the library clattn-io.
+ *
+ * Three formats are read: NumPy's `.npy` and `.npz`, and safetensors. The content decides which,
+ * not the suffix. Any float, integer or bool type is taken, in either byte order, and in C or
+ * Fortran order.
+ */
+#ifndef CLATTN_IO_H
+#define CLATTN_IO_H
+
+#include "layer.h"
+
+/** Reads `FILE` or `FILE:NAME` into new, packed host memory. The name may be left out if the file
+ * holds one tensor.
+ *
+ * `dtype` is CLATTN_F32, CLATTN_I32, CLATTN_I64 or CLATTN_BOOL. Values that would change their
+ * meaning are refused: fractions as integers, and negative or non-finite numbers as bool. */
+CLATTN_API clattn_status clattn_io_read(const char *spec, clattn_dtype dtype, clattn_tensor *tensor);
+
+/** Frees a tensor that this library read, and leaves it absent. */
+CLATTN_API void clattn_io_free(clattn_tensor *tensor);
+
+/** Writes `count` packed host tensors as safetensors if `path` ends in `.safetensors`; otherwise
+ * one tensor as `.npy`, and `names` is not read. A failure leaves an earlier file as it was. */
+CLATTN_API clattn_status clattn_io_write(const char *path, size_t count, const char *const *names,
+                                         const clattn_tensor *tensors);
+
+/** A state dict or a Hugging Face model folder. One thread may use it at a time. */
+typedef struct clattn_checkpoint clattn_checkpoint;
+
+/** An attention layer of a checkpoint. Set `struct_size`; the library fills in the rest. */
+typedef struct clattn_checkpoint_layer {
+    uint32_t struct_size; /**< `sizeof(clattn_checkpoint_layer)` */
+    uint32_t is_cross;    /**< 1 if the model uses it for cross-attention. */
+    int64_t width;        /**< `E` */
+    int64_t output_width; /**< `Eo` */
+    int64_t heads;        /**< `H`; 0, as are the next two, if there is no `config.json`. */
+    int64_t kv_heads;     /**< `G` */
+    int64_t head_size;    /**< `D` */
+    uint32_t is_causal;   /**< 1 if the model masks later keys. */
+    uint32_t is_rotary;   /**< 1 if it has a rotary embedding. */
+    const char *name;     /**< The module's name. Both strings belong to the checkpoint. */
+    const char *family;   /**< The `model_type`, or without one the style of the tensors' names. */
+} clattn_checkpoint_layer;
+
+/** Opens a `.safetensors` or `.npz` file, or a model folder with one file or shards. Reads no
+ * weights yet. docs/checkpoints.md lists the families. */
+CLATTN_API clattn_status clattn_checkpoint_open(const char *path, clattn_checkpoint **checkpoint);
+
+/** Closes it. Layers that were loaded from it live on. */
+CLATTN_API void clattn_checkpoint_close(clattn_checkpoint *checkpoint);
+
+/** How many attention layers it has. They are numbered in the model's order. */
+CLATTN_API size_t clattn_checkpoint_layer_count(const clattn_checkpoint *checkpoint);
+
+/** Finds a layer by its module's name, with or without the model's prefix, or by its number in
+ * decimal. NULL finds the only one. */
+CLATTN_API clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const char *name,
+                                                size_t *index);
+
+/** Describes a layer. If a setting or tensor would change the result and is not supported, gives
+ * CLATTN_UNSUPPORTED and names it; `name` and `family` are filled in even then. */
+CLATTN_API clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t index,
+                                                    clattn_checkpoint_layer *info);
+
+/** Reads one layer's weights and creates the layer, with the model's own heads, scale, causality,
+ * window and positions. `desc` may be NULL; it gives the engine and types, and the `heads` if there
+ * is no `config.json`. Its `scores` and `rotary`, if set, replace the model's. */
+CLATTN_API clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index,
+                                                clattn_context *context, const clattn_layer_desc *desc,
+                                                clattn_layer **layer);
+
+/** Reads any tensor of the checkpoint as f32, by its name with or without the model's prefix. Free
+ * it with clattn_io_free(). */
+CLATTN_API clattn_status clattn_checkpoint_read(clattn_checkpoint *checkpoint, const char *name,
+                                                clattn_tensor *tensor);
+
+#endif

@@ -1,0 +1,96 @@
+/** @file
+ * The multi-head layer: three projections, rotary positions if any, attention, and the output
+ * projection. No residual and no normalisation.
+ *
+ * `E`, `Ek` and `Ev` are the widths of the three inputs and `Eo` that of the output. Other letters
+ * are as in attention.h.
+ */
+#ifndef CLATTN_LAYER_H
+#define CLATTN_LAYER_H
+
+#include "attention.h"
+#include "kv_cache.h"
+#include "position.h"
+
+/** See clattn_layer_create(). It holds no state between runs. */
+typedef struct clattn_layer clattn_layer;
+
+/** A layer's parameters, laid out as PyTorch stores them, in any float type. Each bias is optional.
+ * The widths and head sizes follow from the shapes. */
+typedef struct clattn_layer_weights {
+    uint32_t struct_size;     /**< `sizeof(clattn_layer_weights)` */
+    uint32_t flags;           /**< Zero. */
+    clattn_tensor q_weight;   /**< `[H*D, E]` */
+    clattn_tensor k_weight;   /**< `[G*D, Ek]` */
+    clattn_tensor v_weight;   /**< `[G*Dv, Ev]` */
+    clattn_tensor out_weight; /**< `[Eo, H*Dv]` */
+    clattn_tensor q_bias;     /**< `[H*D]` */
+    clattn_tensor k_bias;     /**< `[G*D]` */
+    clattn_tensor v_bias;     /**< `[G*Dv]` */
+    clattn_tensor out_bias;   /**< `[Eo]` */
+} clattn_layer_weights;
+
+/** How to create a layer. */
+typedef struct clattn_layer_desc {
+    uint32_t struct_size; /**< `sizeof(clattn_layer_desc)` */
+    uint32_t flags;       /**< Zero. */
+    int32_t engine;       /**< A clattn_engine. */
+    int32_t dtype;        /**< The float type of q, k, v and the heads' output inside the layer. */
+    int32_t weight_dtype; /**< The float type in which the weights are kept. */
+    int32_t cache_dtype;  /**< The float type of its KV caches. */
+    int64_t heads;        /**< `H` */
+    int64_t kv_heads;     /**< `G`. Default: what the shape of `k_weight` says. */
+    /** Options that belong to the model, such as causality or T5's table; copied. A run's own
+     * options are added to these, and win where both are set. May be NULL. */
+    const clattn_scores *scores;
+    const clattn_rotary *rotary; /**< Applied to q and k; copied. NULL for none. */
+} clattn_layer_desc;
+
+/** Flags of clattn_layer_args. */
+enum clattn_layer_flags {
+    /** Attend to what `cache` holds and add nothing to it: cross-attention after its first step. */
+    CLATTN_LAYER_REUSE_CACHE = 1
+};
+
+/** The tensors of one run, in any float type. Without their `B` axis they are a batch of one. */
+typedef struct clattn_layer_args {
+    uint32_t struct_size;    /**< `sizeof(clattn_layer_args)` */
+    uint32_t flags;          /**< clattn_layer_flags */
+    clattn_tensor x;         /**< `[B, Lq, E]` */
+    clattn_tensor key;       /**< `[B, Lk, Ek]` for cross-attention. Default `x`. */
+    clattn_tensor value;     /**< `[B, Lk, Ev]`. Default `key`. */
+    clattn_tensor out;       /**< `[B, Lq, Eo]` */
+    clattn_tensor weights;   /**< Optional output, as in clattn_attention_args. */
+    clattn_tensor lse;       /**< Likewise. */
+    clattn_tensor positions; /**< Rotary positions `[B, Lq]`, for left-padded self-attention. */
+    /** The new keys and values are appended to this cache, and the queries attend to all of it. In
+     * masks and `weights`, `Lk` is then its longest length. In self-attention, each item's queries
+     * continue from the length that it had. */
+    clattn_kv_cache *cache;
+    const int64_t *cache_counts; /**< NULL or `[B]`, as for clattn_kv_cache_append(). */
+} clattn_layer_args;
+
+/** Compiles the kernels, as clattn_attention_create() does, and copies the weights. */
+CLATTN_API clattn_status clattn_layer_create(clattn_context *context, const clattn_layer_desc *desc,
+                                             const clattn_layer_weights *weights,
+                                             clattn_layer **layer);
+
+/** Destroys the layer. Work that is already enqueued still completes. */
+CLATTN_API void clattn_layer_destroy(clattn_layer *layer);
+
+/** The engine that the layer uses; never CLATTN_ENGINE_AUTO. */
+CLATTN_API clattn_engine clattn_layer_engine(const clattn_layer *layer);
+
+/** As clattn_attention_warm_up(), for the whole layer. */
+CLATTN_API clattn_status clattn_layer_warm_up(clattn_layer *layer);
+
+/** Creates an empty KV cache that fits the layer. */
+CLATTN_API clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch,
+                                                   int64_t capacity, clattn_kv_cache **cache);
+
+/** Runs the layer. In `scores`, a mask or bias of three dimensions means `[B, Lq or 1, Lk]`. If the
+ * run fails, the cache keeps the lengths that it had. */
+CLATTN_API clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *args,
+                                          const clattn_scores *scores, const clattn_sync *sync);
+
+#endif

@@ -1,0 +1,34 @@
+/** @file
+ * A linear layer, `out = x W^T + bias`, with its weights laid out once for the device.
+ */
+#ifndef CLATTN_LINEAR_H
+#define CLATTN_LINEAR_H
+
+#include "tensor.h"
+
+/** See clattn_linear_create(). */
+typedef struct clattn_linear clattn_linear;
+
+/** How to create a linear layer. */
+typedef struct clattn_linear_desc {
+    uint32_t struct_size; /**< `sizeof(clattn_linear_desc)` */
+    uint32_t flags;       /**< Zero. */
+    int32_t engine;       /**< A clattn_engine. */
+    int32_t weight_dtype; /**< The float type in which the weights are kept on the device. */
+    clattn_tensor weight; /**< `[N, K]`, as PyTorch stores it; of any float type. */
+    clattn_tensor bias;   /**< Optional `[N]`; kept as f32. */
+} clattn_linear_desc;
+
+/** Compiles the kernels and copies the weights. Weights in a buffer are read in queue order. */
+CLATTN_API clattn_status clattn_linear_create(clattn_context *context,
+                                              const clattn_linear_desc *desc,
+                                              clattn_linear **linear);
+
+/** Destroys the layer. Work that is already enqueued still completes. */
+CLATTN_API void clattn_linear_destroy(clattn_linear *linear);
+
+/** Maps `x` `[..., K]` to `out` `[..., N]`. Each may have any float type. */
+CLATTN_API clattn_status clattn_linear_run(clattn_linear *linear, const clattn_tensor *x,
+                                           const clattn_tensor *out, const clattn_sync *sync);
+
+#endif

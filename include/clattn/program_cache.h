@@ -1,0 +1,26 @@
+/** @file
+ * The disk cache of compiled programs. It is disposable: whatever is missing, stale or damaged is
+ * compiled again. Safe to use from several threads and processes at once.
+ */
+#ifndef CLATTN_PROGRAM_CACHE_H
+#define CLATTN_PROGRAM_CACHE_H
+
+#include "status.h"
+
+/** What the cache holds. Set `struct_size`; the library fills in the rest. */
+typedef struct clattn_program_cache_info {
+    uint32_t struct_size; /**< `sizeof(clattn_program_cache_info)` */
+    uint32_t programs;    /**< Entries, for all devices. */
+    uint64_t bytes;       /**< Their size. */
+    uint64_t limit_bytes; /**< Above this, the least recently used entries are removed. */
+    char path[4096];      /**< The folder that holds them; empty if the user has none. */
+} clattn_program_cache_info;
+
+/** Describes the cache in `cache_dir`; NULL is the default of clattn_context_desc::cache_dir. */
+CLATTN_API clattn_status clattn_program_cache_describe(const char *cache_dir,
+                                                       clattn_program_cache_info *info);
+
+/** Removes the compiled programs in `cache_dir` (NULL as above), and no other file. */
+CLATTN_API clattn_status clattn_program_cache_clear(const char *cache_dir);
+
+#endif

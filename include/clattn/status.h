@@ -1,0 +1,68 @@
+/** @file
+ * Versions, statuses and error messages.
+ *
+ * Rules that hold for the whole API:
+ * - The library never prints, exits or aborts. A call that can fail returns a clattn_status.
+ * - A descriptor starts with `struct_size`, set to its `sizeof`. Zero in any other field means the
+ *   default. Descriptors only grow at the end: a shorter one is read as if padded with zeros, and a
+ *   longer one is accepted if the part that this library does not know is zero.
+ * - Descriptors, strings and host inputs are read during the call and not kept.
+ * - A destroy function accepts NULL. Objects may be destroyed in any order.
+ * - Paths are UTF-8.
+ */
+#ifndef CLATTN_STATUS_H
+#define CLATTN_STATUS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CLATTN_VERSION_MAJOR 0 /**< Stays the same as long as older programs keep working. */
+#define CLATTN_VERSION_MINOR 1 /**< Grows with new features. */
+#define CLATTN_VERSION_PATCH 0 /**< Grows with fixes. */
+
+/** @cond */
+#if defined(_WIN32) && defined(CLATTN_BUILDING_DLL)
+#define CLATTN_VISIBLE __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
+#define CLATTN_VISIBLE __attribute__((visibility("default")))
+#else
+#define CLATTN_VISIBLE
+#endif
+
+#ifdef __cplusplus
+#define CLATTN_API extern "C" CLATTN_VISIBLE
+#else
+#define CLATTN_API CLATTN_VISIBLE
+#endif
+/** @endcond */
+
+/** How a call ended. Later versions may add values; treat any but CLATTN_OK as a failure. */
+typedef enum clattn_status {
+    CLATTN_OK = 0,               /**< Done, or enqueued. */
+    CLATTN_INVALID_ARGUMENT = 1, /**< An argument breaks a rule of the API. */
+    CLATTN_UNSUPPORTED = 2,      /**< Valid, but beyond this build or a stated limit. */
+    CLATTN_NO_DEVICE = 3,        /**< The machine has no OpenCL device. */
+    CLATTN_OUT_OF_MEMORY = 4,    /**< Host memory, device memory or the scratch limit ran out. */
+    CLATTN_BUILD_FAILED = 5,     /**< The driver could not compile a kernel. */
+    CLATTN_DRIVER_FAILED = 6,    /**< An OpenCL or CLBlast call failed; the context still works. */
+    CLATTN_DEVICE_LOST = 7,      /**< The queue no longer works; create a new context. */
+    CLATTN_KV_CACHE_FULL = 8,    /**< The tokens do not fit; the cache is unchanged. */
+    CLATTN_BAD_FILE = 9,         /**< An input file is missing, unreadable or malformed. */
+    CLATTN_WRITE_FAILED = 10,    /**< A file could not be written; an earlier one is unchanged. */
+    CLATTN_WRONG_RESULT = 11     /**< The self-test found wrong numbers. */
+} clattn_status;
+
+/** The version of the library that is loaded, such as "0.1.0". */
+CLATTN_API const char *clattn_version(void);
+
+/** A short fixed description of `status`, such as "out of memory". */
+CLATTN_API const char *clattn_status_name(clattn_status status);
+
+/** Why this thread's last failed call failed: the value found and the rule that it broke.
+ * Never NULL. Valid until this thread's next failure. */
+CLATTN_API const char *clattn_last_error(void);
+
+/** Replaces this thread's message, so that libraries built on clattn report in the same place. */
+CLATTN_API void clattn_set_last_error(const char *message);
+
+#endif

@@ -1,0 +1,120 @@
+// Fused attention for CPU devices: one work-item takes up to STRIPS strips of rows through all
+// their keys, KEY_BLOCK at a time, with an online softmax.
+#include "common/cpu_strip.cl"
+
+typedef struct {
+    floatv q[HEAD_PADDED * 2];    // [D][2], scaled
+    floatv out[VALUE_PADDED * 2]; // [Dv][2], not yet divided by the sum
+    floatv largest[2], sum[2];
+    strip_rows lanes;
+    score_row rows[STRIP];
+} strip_state;
+
+// Turns scores[count][2] into e^(score - new maximum). Returns in `keep` what earlier terms shrink
+// by.
+INLINE void online_softmax(strip_state *strip, floatv *scores, int count, floatv *keep)
+{
+    floatv largest[2] = {strip->largest[0], strip->largest[1]};
+    for (int j = 0; j < count; j++) {
+        largest[0] = LARGER(scores[2 * j], largest[0]);
+        largest[1] = LARGER(scores[2 * j + 1], largest[1]);
+    }
+    const floatv shift[2] = {SOFTMAX_SHIFT(largest[0]), SOFTMAX_SHIFT(largest[1])};
+    floatv sum[2] = {0, 0};
+    UNROLL_BY(2) for (int j = 0; j < count; j++) {
+        UNROLL for (int h = 0; h < 2; h++) {
+            scores[2 * j + h] = exp_nonpositive(scores[2 * j + h] - shift[h]);
+            sum[h] += scores[2 * j + h];
+        }
+    }
+    UNROLL for (int h = 0; h < 2; h++) {
+        keep[h] = exp_nonpositive(strip->largest[h] - shift[h]);
+        strip->sum[h] = strip->sum[h] * keep[h] + sum[h];
+        strip->largest[h] = largest[h];
+    }
+}
+
+// The product with V when V holds NaN or infinity, which a weight of 0 must not pass on.
+INLINE void add_values_skipping_hidden(const strip_product *p)
+{
+    NO_UNROLL for (int i = 0; i < VALUE_SIZE * 2; i++) {
+        floatv sum = p->c[i] * p->keep[i % 2];
+        NO_UNROLL for (int j = 0; j < p->depth; j++) {
+            const floatv weight = p->b[2 * j + i % 2];
+            sum += weight == 0 ? (floatv)0 : weight * p->a[j * p->a_step + i / 2];
+        }
+        p->c[i] = sum;
+    }
+}
+
+KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
+{
+    const score_data data = SCORE_DATA;
+    const attention_unit unit = locate_unit(&p, THIS_UNIT);
+    const int strip_count = CEIL_DIV(unit.rows, STRIP);
+    strip_state strips[STRIPS];
+    floatv k_block[KEY_BLOCK * K_PITCH], v_block[KEY_BLOCK * V_PITCH], scores[KEY_BLOCK * 2];
+
+    int2 keys = NO_KEYS;
+    for (int s = 0; s < strip_count; s++) {
+        strip_state *strip = &strips[s];
+        describe_strip(&p, &data, &unit, s * STRIP, strip->rows, &strip->lanes);
+        load_strip(Q_TYPE, &p.q, q, HEAD_SIZE, strip->rows, p.score.scale, strip->q);
+        for (int i = 0; i < VALUE_PADDED * 2; i++)
+            strip->out[i] = 0;
+        strip->largest[0] = strip->largest[1] = -INFINITY;
+        strip->sum[0] = strip->sum[1] = 0;
+        keys = (int2)(min(keys.x, strip->lanes.any.x), max(keys.y, strip->lanes.any.y));
+    }
+    keys = split_range(&p, &unit, keys);
+
+    for (int start = keys.x; start < keys.y; start += KEY_BLOCK) {
+        int2 block = (int2)(start, min(start + KEY_BLOCK, keys.y));
+        const int flags = trim_block(&p.score, &data, unit.item, &block);
+        stage_block(&p.k, k, &unit, block, HEAD_SIZE, K_PITCH, k_block);
+        const bool finite = stage_block(&p.v, v, &unit, block, VALUE_SIZE, V_PITCH, v_block);
+
+        for (int s = 0; s < strip_count; s++) {
+            strip_state *strip = &strips[s];
+            const int2 seen =
+                (int2)(max(block.x, strip->lanes.any.x), min(block.y, strip->lanes.any.y));
+            if (seen.x >= seen.y)
+                continue;
+            const int skipped = seen.x - block.x, count = seen.y - seen.x;
+
+            const strip_product keys_by_queries = {
+                .c = scores, .c_row_step = 2,
+                .a = (const float *)(k_block + skipped * K_PITCH), .a_row_step = K_PITCH * LANES,
+                .a_step = 1, .b = strip->q, .b_step = 2, .depth = HEAD_SIZE};
+            multiply_strip(&keys_by_queries, count);
+            adjust_strip(&p.score, flags, &data, &strip->lanes, seen, scores);
+
+            strip_product values_by_weights = {
+                .c = strip->out, .c_row_step = 2,
+                .a = (const float *)(v_block + skipped * V_PITCH), .a_row_step = 1,
+                .a_step = V_PITCH * LANES, .b = scores, .b_step = 2, .depth = count,
+                .accumulate = true};
+            online_softmax(strip, scores, count, values_by_weights.keep);
+            if (flags & SCORE_DROPOUT)
+                drop_strip(&p.score, &strip->lanes, seen, scores);
+            if (finite)
+                multiply_strip(&values_by_weights, VALUE_SIZE);
+            else
+                add_values_skipping_hidden(&values_by_weights);
+        }
+    }
+
+    for (int s = 0; s < strip_count; s++) {
+        const strip_state *strip = &strips[s];
+        const int count = min(STRIP, unit.rows - s * STRIP);
+        long starts[STRIP];
+        float factors[STRIP];
+        NO_UNROLL for (int r = 0; r < count; r++) {
+            starts[r] = out_start(&p, unit.split, &strip->rows[r]);
+            factors[r] = finish_row(&p, &data, unit.split, &strip->rows[r],
+                                    ((const float *)strip->largest)[r],
+                                    ((const float *)strip->sum)[r], lse, totals);
+        }
+        store_strip(p.out.type, out, VALUE_SIZE, starts, factors, count, strip->out);
+    }
+}

@@ -1,0 +1,35 @@
+// Joins the results of a row's splits: parts [splits, B, H, Lq, Dv], each already divided by its
+// own sum, and part_totals [splits, B, H, Lq]. A work-group takes one row.
+#include "common/attention.cl"
+
+KERNEL combine_splits(long first_unit, attention_params p, SCORE_BUFFERS, global const float *parts,
+                      global const float2 *part_totals, global void *out, global float *lse,
+                      global float2 *totals)
+{
+    const score_data data = SCORE_DATA;
+    const long index = THIS_UNIT, rows = (long)p.score.items * p.score.heads * p.score.queries;
+    const score_row row = {.item = index / p.score.queries / p.score.heads,
+                           .head = index / p.score.queries % p.score.heads,
+                           .query = index % p.score.queries};
+    float largest = -INFINITY, sum = 0;
+    for (int split = 0; split < p.splits; split++)
+        largest = fmax(largest, part_totals[split * rows + index].x);
+    const float shift = SOFTMAX_SHIFT(largest);
+    for (int split = 0; split < p.splits; split++) {
+        const float2 part = part_totals[split * rows + index];
+        sum += part.y * exp(part.x - shift);
+    }
+    const float factor = MEMBER == 0 ? finish_row(&p, &data, 0, &row, largest, sum, lse, totals)
+                                     : close_row(&p.score, &data, &row, largest, sum, &p.lse, 0);
+
+    for (int d = MEMBER * LANES; d < p.value_size; d += TEAM * LANES) {
+        floatv total = 0;
+        for (int split = 0; split < p.splits; split++) {
+            const float2 part = part_totals[split * rows + index];
+            total += part.y * exp(part.x - shift) *
+                     load_lanes(TYPE_F32, parts, (split * rows + index) * p.value_size + d, 1,
+                                p.value_size - d);
+        }
+        store_lanes(p.out.type, out, row_start(&p.out, &row) + d, 1, p.value_size - d, total * factor);
+    }
+}

@@ -1,0 +1,96 @@
+// What the fused attention kernels share: which rows and keys a unit has, and how a row ends.
+//
+// The query heads that share a key head are folded into one list of group * Lq rows, query-major,
+// so that each read of K and V serves all of them and a tile's rows have nearby positions.
+#include "score.cl"
+
+#define ATTENTION_BUFFERS                                                                          \
+    SCORE_BUFFERS, global const void *q, global const void *k, global const void *v,               \
+        global void *out, global float *lse, global float2 *totals
+
+typedef struct {
+    int item, kv_head, split;
+    int first_row, rows;
+} attention_unit;
+
+INLINE attention_unit locate_unit(const attention_params *p, long index)
+{
+    const int all_rows = p->score.group * p->score.queries;
+    const int tiles = CEIL_DIV(all_rows, p->unit_rows);
+    const int kv_heads = p->score.heads / p->score.group;
+    // Causal tiles cost more the later they come. Taking them from both ends in turn gives any run
+    // of units the same cost, however the driver deals them out.
+    const int turn = index % tiles;
+    const int tile = turn % 2 ? turn / 2 : tiles - 1 - turn / 2;
+    attention_unit unit;
+    unit.split = index / tiles % p->splits;
+    unit.kv_head = index / tiles / p->splits % kv_heads;
+    unit.item = index / tiles / p->splits / kv_heads;
+    unit.first_row = tile * p->unit_rows;
+    unit.rows = min(p->unit_rows, all_rows - unit.first_row);
+    return unit;
+}
+
+// Row `r` of the unit. Rows past its end repeat the last one, so they need no checks until stored.
+INLINE score_row unit_row(const attention_params *p, const score_data *data,
+                          const attention_unit *unit, int r)
+{
+    const int row = unit->first_row + min(r, unit->rows - 1);
+    return describe_row(&p->score, data, unit->item,
+                        unit->kv_head * p->score.group + row % p->score.group,
+                        row / p->score.group);
+}
+
+INLINE long row_start(const view_params *view, const score_row *row)
+{
+    return index_of(view, row->item, row->head, row->query, 0);
+}
+
+INLINE long key_start(const view_params *view, const attention_unit *unit, int key)
+{
+    return index_of(view, unit->item, unit->kv_head, key, 0);
+}
+
+#define NO_KEYS ((int2)(INT_MAX, 0))
+
+// Widens the range of keys [x, y) to take in a row's.
+INLINE int2 include_row(int2 range, const score_row *row)
+{
+    return row->first < row->end ? (int2)(min(range.x, row->first), max(range.y, row->end)) : range;
+}
+
+// This unit's share of the range of keys that its rows see. It starts at a multiple of 16.
+INLINE int2 split_range(const attention_params *p, const attention_unit *unit, int2 range)
+{
+    if (range.x >= range.y)
+        return (int2)(0, 0);
+    const int first = range.x & ~15;
+    const int share = ROUND_UP(CEIL_DIV(range.y - first, p->splits), 16);
+    const int start = min(first + unit->split * share, range.y);
+    return (int2)(start, min(start + share, range.y));
+}
+
+INLINE long totals_index(const score_params *p, int split, const score_row *row)
+{
+    return (((long)split * p->items + row->item) * p->heads + row->head) * p->queries + row->query;
+}
+
+// As close_row(), and leaves the totals for the kernels that combine splits and fill empty rows.
+INLINE float finish_row(const attention_params *p, const score_data *data, int split,
+                        const score_row *row, float largest, float sum, global float *lse,
+                        global float2 *totals)
+{
+    if (p->wants_totals)
+        totals[totals_index(&p->score, split, row)] = (float2)(largest, sum);
+    return close_row(&p->score, data, row, largest, sum, &p->lse, lse);
+}
+
+INLINE long out_start(const attention_params *p, int split, const score_row *row)
+{
+    return row_start(&p->out, row) + split * p->split_stride;
+}
+
+INLINE long shaw_start(long table, int reach, int size, const score_row *row, int key)
+{
+    return table + (long)DISTANCE_ROW(key, row->position, reach) * size;
+}

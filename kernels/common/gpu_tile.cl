@@ -1,0 +1,53 @@
+// Matrix products in local memory for GPUs; LANES is 4.
+//
+// A work-group computes ROWS x COLUMNS. Both operands are staged depth-major, DEPTH steps at a
+// time, so that one step is two vector reads from local memory for 16 FMAs a quad.
+#include "lanes.cl"
+
+#define ACROSS TILE_ACROSS(TEAM)
+#define DOWN (TEAM / ACROSS)
+#define QUADS TILE_QUADS(TEAM, ROW_QUADS)
+#define OWN_ROWS (4 * QUADS)
+#define ROWS TILE_ROWS(TEAM, ROW_QUADS)
+#define COLUMNS TILE_COLUMNS(TEAM)
+// In float4s. The extra one spreads a transposing write over the banks.
+#define ROW_PITCH (ROWS / 4 + 1)
+#define COLUMN_PITCH (COLUMNS / 4 + 1)
+
+// This work-item's place. It owns columns 4 * TILE_X to 4 * TILE_X + 3.
+#define TILE_X (MEMBER % ACROSS)
+#define TILE_Y (MEMBER / ACROSS)
+#define OWN_ROW(r) (((r) / 4 * DOWN + TILE_Y) * 4 + (r) % 4)
+
+// Shares `count` pieces out over the work-group.
+#define FOR_SHARE(i, count)                                                                        \
+    UNROLL for (int i = MEMBER, turn = 0; turn < CEIL_DIV(count, TEAM); turn++, i += TEAM)         \
+        if ((count) % TEAM == 0 || i < (count))
+
+// Writes four steps of one row into a depth-major tile.
+INLINE void stage_steps(local float4 *tile, int pitch, int step, int row, float4 values)
+{
+    local float *column = (local float *)(tile + step * pitch) + row;
+    column[0] = values.x;
+    column[pitch * 4] = values.y;
+    column[pitch * 8] = values.z;
+    column[pitch * 12] = values.w;
+}
+
+// sums[OWN_ROWS][width] += a^T b over DEPTH steps. `width` is a constant number of float4s.
+INLINE void multiply_tiles(float4 *sums, const int width, local const float4 *a,
+                           local const float4 *b, int b_pitch)
+{
+    UNROLL_BY(4) for (int step = 0; step < DEPTH; step++) {
+        UNROLL for (int quad = 0; quad < QUADS; quad++) {
+            const float4 rows = a[step * ROW_PITCH + quad * DOWN + TILE_Y];
+            UNROLL for (int c = 0; c < width; c++) {
+                const float4 columns = b[step * b_pitch + c * ACROSS + TILE_X];
+                sums[(quad * 4 + 0) * width + c] += rows.x * columns;
+                sums[(quad * 4 + 1) * width + c] += rows.y * columns;
+                sums[(quad * 4 + 2) * width + c] += rows.z * columns;
+                sums[(quad * 4 + 3) * width + c] += rows.w * columns;
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+// Deals the rows of an elementwise kernel out to work-items. A work-group takes several short
+// rows, or one chunk of a long one.
+#include "lanes.cl"
+
+typedef struct {
+    long i0, i1, i2;
+    long first, end; // this work-item's columns; none if it is past the last row
+    int step;
+} grid_row;
+
+INLINE grid_row locate_row(const grid_params *grid, long unit)
+{
+    const int across = TEAM == 1 ? 1 : grid->items_per_row;
+    const long chunk = unit % grid->chunks;
+    const long row = unit / grid->chunks * (TEAM / across) + MEMBER / across;
+    grid_row at;
+    at.i2 = row % grid->shape[2];
+    at.i1 = row / grid->shape[2] % grid->shape[1];
+    at.i0 = row / grid->shape[2] / grid->shape[1];
+    at.first = chunk * GRID_CHUNK + MEMBER % across * LANES;
+    at.end = at.i0 < grid->shape[0] ? min(grid->shape[3], (chunk + 1) * GRID_CHUNK) : 0;
+    at.step = across * LANES;
+    return at;
+}
+
+#define FOR_COLUMNS(column, at) for (long column = (at).first; column < (at).end; column += (at).step)
+
+INLINE floatv load_columns(const view_params *view, global const void *data, const grid_row *at,
+                           long column)
+{
+    return load_lanes(view->type, data, index_of(view, at->i0, at->i1, at->i2, column),
+                      view->stride[3], at->end - column);
+}
+
+INLINE void store_columns(const view_params *view, global void *data, const grid_row *at,
+                          long column, floatv values)
+{
+    store_lanes(view->type, data, index_of(view, at->i0, at->i1, at->i2, column), view->stride[3],
+                at->end - column, values);
+}

@@ -1,0 +1,185 @@
+// Vectors of the device's width, and loads and stores of every storage type.
+//
+// Every program is built with LANES (4, 8 or 16) and TEAM, its work-group size. A work-group does
+// one unit of work; a launch covers the units from `first_unit` on.
+#include "params.h"
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define WIDE(name) PASTE(name, LANES)
+
+#define INLINE static inline __attribute__((always_inline))
+#define KERNEL kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void
+#define UNROLL _Pragma("unroll")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(unroll count)
+#define NO_UNROLL UNROLL_BY(1)
+#define THIS_UNIT (first_unit + (long)get_group_id(0))
+#define MEMBER (TEAM == 1 ? 0 : (int)get_local_id(0))
+
+typedef WIDE(float) floatv;
+typedef WIDE(int) intv;
+typedef WIDE(uint) uintv;
+typedef WIDE(long) longv;
+typedef WIDE(ulong) ulongv;
+
+#define loadv WIDE(vload)
+#define storev WIDE(vstore)
+#define as_floatv WIDE(as_float)
+#define as_intv WIDE(as_int)
+#define as_uintv WIDE(as_uint)
+#define to_floatv WIDE(convert_float)
+#define to_intv WIDE(convert_int)
+#define to_uintv WIDE(convert_uint)
+#define to_longv WIDE(convert_long)
+
+#if LANES == 4
+#define LANE_INDEX ((int4)(0, 1, 2, 3))
+#elif LANES == 8
+#define LANE_INDEX ((int8)(0, 1, 2, 3, 4, 5, 6, 7))
+#else
+#define LANE_INDEX ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
+#endif
+
+// OpenCL C 1.2 cannot index a vector with a variable.
+#define LANE_UNION(type)                                                                           \
+    union {                                                                                        \
+        WIDE(type) all;                                                                            \
+        type lane[LANES];                                                                          \
+    }
+typedef LANE_UNION(float) float_lanes;
+typedef LANE_UNION(int) int_lanes;
+typedef LANE_UNION(uint) uint_lanes;
+typedef LANE_UNION(long) long_lanes;
+
+// One instruction on CPUs, unlike fmax. Gives `b` if either is NaN.
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+
+// OpenCL's own prefetch() does nothing on CPU drivers.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define PREFETCH(address)
+#endif
+
+INLINE float lane_sum(floatv v)
+{
+#if LANES == 16
+    const float4 quad = (v.lo.lo + v.hi.lo) + (v.lo.hi + v.hi.hi);
+#elif LANES == 8
+    const float4 quad = v.lo + v.hi;
+#else
+    const float4 quad = v;
+#endif
+    return (quad.x + quad.z) + (quad.y + quad.w);
+}
+
+INLINE float lane_max(floatv v)
+{
+    const float_lanes values = {v};
+    float largest = -INFINITY;
+    UNROLL for (int l = 0; l < LANES; l++)
+        largest = LARGER(values.lane[l], largest);
+    return largest;
+}
+
+// All bits clear where `v` is finite.
+INLINE intv nonfinite_bits(floatv v)
+{
+    return as_intv(v - v);
+}
+
+// e^x for x <= 0, within 3e-7 of it. Exactly 0 below -88, and NaN for NaN.
+INLINE floatv exp_nonpositive(floatv x)
+{
+    const float rounder = 0x1.8p23f + 127; // adding it leaves round(x) + 127 in the low bits
+    const floatv power = LARGER((floatv)-127.0f, x * M_LOG2E_F);
+    const floatv rounded = power + rounder;
+    const floatv f = power - (rounded - rounder);
+    floatv series = f * 1.32647272e-3f + 9.67151265e-3f;
+    series = series * f + 5.55073374e-2f;
+    series = series * f + 2.40222421e-1f;
+    series = series * f + 6.93146978e-1f;
+    return (series * f + 1.0f) * as_floatv(as_uintv(rounded) << 23);
+}
+
+// What a softmax subtracts: the maximum, or 0 while the row has seen no key.
+#define SOFTMAX_SHIFT(largest) ((largest) == -INFINITY ? 0.0f : (largest))
+
+INLINE long index_of(const view_params *view, long i0, long i1, long i2, long i3)
+{
+    return view->offset + i0 * view->stride[0] + i1 * view->stride[1] + i2 * view->stride[2] +
+           i3 * view->stride[3];
+}
+
+INLINE int type_size(int type)
+{
+    return type == TYPE_F32 ? 4 : 2;
+}
+
+// Rounds to nearest even. Adding could carry a NaN into infinity, so NaN is set apart.
+#define BF16_BITS(bits, is_nan)                                                                    \
+    ((is_nan) ? ((bits) >> 16) | 0x40u : ((bits) + 0x7fffu + (((bits) >> 16) & 1u)) >> 16)
+
+INLINE float load_float(int type, global const void *data, long at)
+{
+    if (type == TYPE_F32)
+        return ((global const float *)data)[at];
+    if (type == TYPE_F16)
+        return vload_half(0, (global const half *)data + at);
+    return as_float((uint)((global const ushort *)data)[at] << 16);
+}
+
+INLINE void store_float(int type, global void *data, long at, float value)
+{
+    if (type == TYPE_F32)
+        ((global float *)data)[at] = value;
+    else if (type == TYPE_F16)
+        vstore_half_rte(value, 0, (global half *)data + at);
+    else
+        ((global ushort *)data)[at] = (ushort)BF16_BITS(as_uint(value), value != value);
+}
+
+INLINE long load_integer(int type, global const void *data, long at)
+{
+    if (type == TYPE_BOOL)
+        return ((global const uchar *)data)[at] != 0;
+    return type == TYPE_I32 ? ((global const int *)data)[at] : ((global const long *)data)[at];
+}
+
+INLINE floatv load_vector(int type, global const void *data, long at)
+{
+    if (type == TYPE_F32)
+        return loadv(0, (global const float *)data + at);
+    if (type == TYPE_F16)
+        return WIDE(vload_half)(0, (global const half *)data + at);
+    return as_floatv(to_uintv(loadv(0, (global const ushort *)data + at)) << 16);
+}
+
+// Up to `count` elements that lie `step` apart; the other lanes are zero.
+INLINE floatv load_lanes(int type, global const void *data, long at, long step, long count)
+{
+    if (step == 1 && count >= LANES)
+        return load_vector(type, data, at);
+    floatv values = 0;
+    for (int l = 0; l < LANES && l < count; l++)
+        values = LANE_INDEX == l ? load_float(type, data, at + l * step) : values;
+    return values;
+}
+
+INLINE void store_lanes(int type, global void *data, long at, long step, long count, floatv values)
+{
+    if (step != 1 || count < LANES) {
+        for (int l = 0; l < LANES && l < count; l++) {
+            store_float(type, data, at + l * step, values.s0);
+            values = shuffle(values, as_uintv(LANE_INDEX + 1));
+        }
+    } else if (type == TYPE_F32) {
+        storev(values, 0, (global float *)data + at);
+    } else if (type == TYPE_F16) {
+        PASTE(WIDE(vstore_half), _rte)(values, 0, (global half *)data + at);
+    } else {
+        const uintv bits = BF16_BITS(as_uintv(values), values != values);
+        storev(WIDE(convert_ushort)(bits), 0, (global ushort *)data + at);
+    }
+}

@@ -1,0 +1,81 @@
+// out = x W^T + bias for CPU devices. W was packed once into panels [n / STRIP, k, STRIP], which
+// stream through the cache; x is f32 and read in place. A work-item takes a block of rows through
+// several panels.
+#include "common/cpu_tile.cl"
+
+typedef struct {
+    global const float *x;
+    global const void *weights;
+    global void *out;
+    long panel;  // where it starts in the weights
+    long column; // its first
+    floatv bias[2];
+} panel_job;
+
+INLINE void linear_tile(const linear_params *p, const panel_job *job, long first_row,
+                        const int height)
+{
+    floatv sums[TILE_HEIGHT][2];
+    UNROLL for (int r = 0; r < TILE_HEIGHT; r++) {
+        sums[r][0] = job->bias[0];
+        sums[r][1] = job->bias[1];
+    }
+    global const float *x = job->x + p->x.offset + first_row * p->x.stride[2];
+    const long x_step = p->x.stride[2];
+    UNROLL_BY(4) for (long k = 0; k < p->k; k++) {
+        const floatv left = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP);
+        const floatv right = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP + LANES);
+        UNROLL for (int r = 0; r < TILE_HEIGHT; r++) {
+            if (r < height) {
+                sums[r][0] += x[r * x_step + k] * left;
+                sums[r][1] += x[r * x_step + k] * right;
+            }
+        }
+    }
+    const long at = index_of(&p->out, 0, 0, first_row, job->column), left = p->n - job->column;
+    if (p->out.type == TYPE_F32 && left >= STRIP) {
+        UNROLL for (int i = 0; i < 2 * TILE_HEIGHT; i++) {
+            if (i < 2 * height)
+                storev(sums[i / 2][i % 2], i % 2, (global float *)job->out + at + i / 2 * p->out.stride[2]);
+        }
+    } else {
+        floatv results[2 * TILE_HEIGHT]; // a copy, so that `sums` is never indexed by a variable
+        UNROLL for (int i = 0; i < 2 * TILE_HEIGHT; i++)
+            results[i] = sums[i / 2][i % 2];
+        NO_UNROLL for (int i = 0; i < 2 * height; i++)
+            store_lanes(p->out.type, job->out, at + i / 2 * p->out.stride[2] + i % 2 * LANES, 1,
+                        left - i % 2 * LANES, results[i]);
+    }
+}
+
+// The end of the run of rows from `row` that are keys of one batch item, and not padding.
+INLINE long end_of_keys(const linear_params *p, global const int *lengths, long row)
+{
+    const long item = row / p->item_rows;
+    const long length = lengths[index_of(&p->lengths, 0, 0, 0, item)];
+    return item * p->item_rows + clamp(length, 0l, p->item_rows);
+}
+
+KERNEL linear_cpu(long first_unit, linear_params p, global const float *x,
+                  global const void *weights, global const float *bias, global void *out,
+                  global const int *lengths)
+{
+    const long panels = CEIL_DIV(p.n, STRIP), blocks = CEIL_DIV(panels, p.unit_panels);
+    const long first_row = THIS_UNIT / blocks * p.unit_rows, end_row = min(first_row + p.unit_rows, p.m);
+    const long first_panel = THIS_UNIT % blocks * p.unit_panels;
+
+    for (long panel = first_panel; panel < min(first_panel + p.unit_panels, panels); panel++) {
+        panel_job job = {x, weights, out, p.weights_offset + panel * p.k * STRIP, panel * STRIP};
+        job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
+        job.bias[1] = loadv(1, bias + p.bias.offset + job.column);
+        const bool keyed = p.lengths.type != TYPE_ABSENT && job.column >= p.first_keyed;
+
+        for (long start = first_row; start < end_row;) {
+            const int rows = (keyed ? min(end_of_keys(&p, lengths, start), end_row) : end_row) - start;
+#define TILE(height) linear_tile(&p, &job, start + row, height)
+            FOR_TILES(row, rows, TILE);
+#undef TILE
+            start = keyed ? (start / p.item_rows + 1) * p.item_rows : end_row;
+        }
+    }
+}

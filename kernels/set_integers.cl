@@ -1,0 +1,9 @@
+// Writes integers that arrive as an argument. Unlike a write from host memory, this needs neither
+// a wait nor memory that outlives the call. A work-group takes one integer.
+#include "common/lanes.cl"
+
+KERNEL set_integers(long first_unit, integer_params p, global int *target)
+{
+    if (MEMBER == 0)
+        target[p.first + THIS_UNIT] = p.values[THIS_UNIT];
+}

@@ -1,0 +1,20 @@
+// Masked softmax and dropout on a slice of products, in place. Padding becomes zero.
+#include "common/slice.cl"
+
+KERNEL softmax(long first_unit, slice_params p, SCORE_BUFFERS, global float *scores,
+               global float *lse)
+{
+    local float exchange[TEAM];
+    const score_data data = SCORE_DATA;
+    const score_row row = slice_row(&p, &data, THIS_UNIT);
+    const uint2 stream_key = dropout_key(&p.score.dropout);
+    scores += THIS_UNIT * p.pitch;
+
+    const row_weights weights = softmax_terms(&p, &data, &row, scores, lse, exchange);
+    FOR_KEYS (key, &p) {
+        floatv applied = weights_at(&p.score, &weights, loadv(0, scores + key), key);
+        if (p.score.flags & SCORE_DROPOUT)
+            applied *= weight_factors(&p.score, stream_key, &row, key);
+        storev(applied, 0, scores + key);
+    }
+}

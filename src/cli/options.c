@@ -1,0 +1,241 @@
+#include "cli/options.h"
+
+#include "cli/session.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// A name may have several rows, for subcommands in which it means different things.
+static const struct {
+    const char *name, *value;
+    unsigned commands;
+    const char *help;
+} options[] = {
+    {"q", "F", IN_ATTENTION, "queries [B,H,Lq,D]"},
+    {"k", "F", IN_ATTENTION, "keys [B,G,Lk,D]"},
+    {"v", "F", IN_ATTENTION, "values [B,G,Lk,Dv]"},
+    {"heads", "H", IN_ATTENTION | IN_ROPE, "inputs and output are [B,L,heads*size]"},
+    {"kv-heads", "G", IN_ATTENTION, "heads of k and v, with --heads (default H)"},
+    {"model", "PATH", IN_LAYER, "a .safetensors or .npz state dict, or a model folder"},
+    {"layer", "NAME", IN_LAYER, "the attention module, or its number in 'clattn inspect'"},
+    {"heads", "H", IN_LAYER, "needed when there is no config.json"},
+    {"x", "F", IN_LAYER, "the input [B,L,E] or [L,E]"},
+    {"key", "F", IN_LAYER, "the keys' input, for cross-attention (default x)"},
+    {"value", "F", IN_LAYER, "the values' input (default key)"},
+    {"positions", "F", IN_LAYER | IN_ROPE, "rotary positions [B,L]"},
+    {"step", "N", IN_LAYER, "feed x N tokens at a time through the KV cache"},
+    {"length", "N", IN_ENCODE, "rows of the table"},
+    {"dim", "E", IN_ENCODE, "columns of the table"},
+    {"x", "F", IN_ENCODE, "give dropout(x + table) for x [B,L,E] or [L,E]"},
+    {"table", "F", IN_ENCODE, "a learned table [max_len,E] instead of sinusoids"},
+    {"shift", "N", IN_ENCODE, "x holds encodings of positions p; give those of p+N"},
+    {"x", "F", IN_ROPE, "the input [B,H,L,D]"},
+    {"offset", "N", IN_ENCODE | IN_ROPE, "the first position (default 0)"},
+    {"base", "T", IN_ENCODE | IN_ROPE, "the base of the frequencies (default 10000)"},
+    {"frequencies", "F", IN_ROPE, "[R/2] in radians a position, instead of a base"},
+    {"cos", "F", IN_ROPE, "a given table: [B,L,R/2], or [max_len,R/2] by position"},
+    {"sin", "F", IN_ROPE, "likewise"},
+    {"interleaved", NULL, IN_ROPE, "pairs are (2j, 2j+1), not (j, j+R/2)"},
+    {"rotary-dim", "R", IN_ROPE, "rotate only the first R columns"},
+    {"output", "F", IN_COMPUTE, "(or -o) the result, float32, as .npy or .safetensors"},
+    {"scale", "S", IN_SCORES, "default 1/sqrt(D); may be 0"},
+    {"valid-lens", "F", IN_SCORES, "[B] or [B,Lq]: keys j < length are visible"},
+    {"key-mask", "F", IN_SCORES, "[B,Lk]: non-zero is visible"},
+    {"keep-mask", "F", IN_SCORES, "broadcast to [B,H,Lq,Lk]: non-zero is visible"},
+    {"ignore-mask", "F", IN_SCORES, "likewise: non-zero is hidden"},
+    {"bias", "F", IN_SCORES, "likewise: added to the scores; -inf hides a key"},
+    {"causal", NULL, IN_SCORES, "keys up to the query's position are visible"},
+    {"query-offset", "N|end", IN_SCORES, "the first query's position; end: the last is on the last key"},
+    {"window", "LEFT,RIGHT", IN_SCORES, "keys this near are visible; -1 is unbounded"},
+    {"softcap", "C", IN_SCORES, "C * tanh(score / C); 0 is off"},
+    {"alibi-slopes", "F", IN_SCORES, "[H]: adds -slope * distance"},
+    {"t5-bias", "F", IN_SCORES, "[buckets,H]: T5's relative bias"},
+    {"t5-max-distance", "N", IN_SCORES, "where its buckets end (default 128)"},
+    {"relative-keys", "F", IN_SCORES, "Shaw's table [2c+1,D]"},
+    {"relative-values", "F", IN_SCORES, "Shaw's table [2c+1,Dv]"},
+    {"sinks", "F", IN_SCORES, "[H]: one more logit in each row, with no value"},
+    {"empty-rows", "zero|uniform", IN_SCORES, "what a row that sees no key gives (default zero)"},
+    {"dropout", "P", IN_SCORES | IN_ENCODE, "inverted dropout, 0 <= P < 1"},
+    {"seed", "N", IN_SCORES | IN_ENCODE, "chooses dropout's pattern (default 0)"},
+    {"weights-out", "F", IN_SCORES, "write the weights [B,H,Lq,Lk], after dropout"},
+    {"lse-out", "F", IN_SCORES, "write each row's log-sum-exp [B,H,Lq]"},
+    {"seconds", "N", IN_TUNE, "the time budget (default 120)"},
+    {"head-size", "D", IN_CACHE, "warm: the head size to compile for (default 64 and 128)"},
+    {"engine", "auto|fused|clblast", IN_SCORES | IN_CACHE | IN_TUNE | IN_SELFTEST | IN_DEMO, "default auto"},
+    {"dtype", "f32|f16|bf16", IN_COMPUTE | IN_CACHE, "storage on the device (default f32)"},
+    {"device", "SPEC", IN_DEVICE_USERS, "a number from 'clattn devices', gpu, cpu, or part of a name"},
+    {"scratch-limit", "MIB", IN_COMPUTE, "most scratch memory; work is sliced to fit"},
+    {"repeat", "N", IN_COMPUTE, "time N more runs on data already on the device"},
+    {"json", NULL, IN_ALL, "report as one JSON object on stdout"},
+    {"verbose", NULL, IN_DEVICE_USERS, "say on stderr what is compiled and loaded"},
+    {"help", NULL, IN_ALL, "show this"},
+};
+
+enum { OPTION_COUNT = sizeof options / sizeof options[0] };
+
+static const subcommand *current;
+static const char *values[OPTION_COUNT], *operand_value;
+
+static int find(const char *name, size_t length)
+{
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if ((options[i].commands & current->bit) && strlen(options[i].name) == length && strncmp(options[i].name, name, length) == 0)
+            return i;
+    return -1;
+}
+
+static _Noreturn void show_help(void)
+{
+    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", current->name, current->operand ? " " : "", current->operand ? current->operand : "",
+           current->summary);
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        if (!(options[i].commands & current->bit))
+            continue;
+        char usage[64];
+        snprintf(usage, sizeof usage, "--%s %s", options[i].name, options[i].value ? options[i].value : "");
+        printf("  %-28s %s\n", usage, options[i].help);
+    }
+    if (current->bit & IN_COMPUTE)
+        puts("\nA tensor F is file.npy, file.npz:NAME or file.safetensors:NAME.");
+    printf("\nExample:\n  clattn %s\n", current->example);
+    finish(EXIT_SUCCESS);
+}
+
+// Takes the option at words[0]; returns how many more words it used.
+static int take_option(int count, char **words)
+{
+    const char *word = !strcmp(words[0], "-o") ? "--output" : !strcmp(words[0], "-h") ? "--help" : words[0];
+    const size_t length = strcspn(word, "=");
+    const int index = strncmp(word, "--", 2) == 0 ? find(word + 2, length - 2) : -1;
+    if (index < 0)
+        usage_error("%s has no option %.*s; see 'clattn %s --help'", current->name, (int)length, word, current->name);
+    const char *name = options[index].name, *value = options[index].value;
+    if (strcmp(name, "help") == 0)
+        show_help();
+    if (values[index])
+        usage_error("--%s is given twice", name);
+    if (word[length] && !value)
+        usage_error("--%s takes no value, and has '%s'", name, word + length + 1);
+    if (!word[length] && value && (count < 2 || strncmp(words[1], "--", 2) == 0))
+        usage_error("--%s needs a value: %s", name, value);
+    values[index] = word[length] ? word + length + 1 : value ? words[1] : "";
+    return !word[length] && value;
+}
+
+void parse_options(const subcommand *command, int count, char **words)
+{
+    current = command;
+    for (int i = 0; i < count; i++) {
+        if (words[i][0] == '-')
+            i += take_option(count - i, words + i);
+        else if (command->operand && !operand_value)
+            operand_value = words[i];
+        else
+            usage_error("'%s' is no option of %s; see 'clattn %s --help'", words[i], command->name, command->name);
+    }
+    if (command->operand && !operand_value)
+        usage_error("%s needs %s", command->name, command->operand);
+}
+
+const char *text_option(const char *name)
+{
+    const int index = find(name, strlen(name));
+    return index < 0 ? NULL : values[index];
+}
+
+bool given(const char *name)
+{
+    return text_option(name) != NULL;
+}
+
+const char *required_option(const char *name)
+{
+    const char *value = text_option(name);
+    if (!value)
+        usage_error("%s needs --%s%s; see 'clattn %s --help'", current->name, name, strcmp(name, "output") ? "" : " (-o)", current->name);
+    return value;
+}
+
+const char *operand(void)
+{
+    return operand_value;
+}
+
+int64_t parse_integer(const char *name, const char *text, int64_t lowest, int64_t highest)
+{
+    char *end = NULL;
+    errno = 0;
+    const long long value = strtoll(text, &end, 10);
+    if (end == text || *end || errno || value < lowest || value > highest)
+        usage_error("--%s has '%s'; expected a whole number from %" PRId64 " to %" PRId64, name, text, lowest, highest);
+    return value;
+}
+
+int64_t integer_option(const char *name, int64_t otherwise, int64_t lowest, int64_t highest)
+{
+    const char *text = text_option(name);
+    return text ? parse_integer(name, text, lowest, highest) : otherwise;
+}
+
+uint64_t seed_option(const char *name)
+{
+    const char *text = text_option(name);
+    if (!text)
+        return 0;
+    char *end = NULL;
+    errno = 0;
+    const unsigned long long value = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || errno)
+        usage_error("--%s is '%s'; expected a whole number from 0 to 2^64 - 1", name, text);
+    return value;
+}
+
+double real_option(const char *name, double otherwise)
+{
+    const char *text = text_option(name);
+    if (!text)
+        return otherwise;
+    char *end = NULL;
+    const double value = strtod(text, &end);
+    if (end == text || *end || !isfinite(value))
+        usage_error("--%s is '%s'; expected a finite number, such as 0.125", name, text);
+    return value;
+}
+
+void pair_option(const char *name, char separator, int64_t lowest, int64_t pair[2])
+{
+    const char *text = required_option(name), *second = strchr(text, separator);
+    char first[32];
+    if ((!second && separator != '-') || strlen(text) >= sizeof first)
+        usage_error("--%s is '%s'; expected two numbers, such as 6%c9", name, text, separator);
+    snprintf(first, sizeof first, "%.*s", second ? (int)(second - text) : (int)strlen(text), text);
+    pair[0] = parse_integer(name, first, lowest, INT64_MAX);
+    pair[1] = second ? parse_integer(name, second + 1, lowest, INT64_MAX) : pair[0];
+}
+
+int choice_option(const char *name, const char *const *choices)
+{
+    const char *text = text_option(name);
+    for (int i = 0; text && choices[i]; i++)
+        if (strcmp(choices[i], text) == 0)
+            return i;
+    if (text)
+        usage_error("--%s is '%s'; expected %s", name, text, options[find(name, strlen(name))].value);
+    return 0;
+}
+
+void needs(const char *name, const char *other)
+{
+    if (given(name) && !given(other))
+        usage_error("--%s needs --%s", name, other);
+}
+
+void excludes(const char *name, const char *other)
+{
+    if (given(name) && given(other))
+        usage_error("--%s and --%s cannot be used together", name, other);
+}

@@ -1,0 +1,202 @@
+#include "io/archive.h"
+
+#include <clattn/io.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+void cla_add_axis(cla_stored *stored, int64_t size)
+{
+    if (stored->rank < CLATTN_MAX_RANK)
+        stored->shape[stored->rank] = size;
+    stored->rank++;
+    stored->elements = cla_times(stored->elements, size);
+}
+
+char *cla_copy_text(cla_call *call, const char *text, size_t length)
+{
+    char *copy = cla_allocate(call, length + 1, 1);
+    return copy ? memcpy(copy, text, length) : NULL;
+}
+
+bool cla_ends_with(const char *text, const char *end)
+{
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data, int64_t bytes)
+{
+    return cla_sound_file(call,
+                          fseeko(archive->file, (off_t)offset, SEEK_SET) == 0 &&
+                              fread(data, 1, (size_t)bytes, archive->file) == (size_t)bytes,
+                          "%s: could not read %" PRId64 " bytes at %" PRId64, archive->path, bytes, offset);
+}
+
+static bool starts_with(const char *head, const char *magic)
+{
+    return memcmp(head, magic, strlen(magic)) == 0;
+}
+
+static void list_by_content(cla_call *call, cla_archive *archive)
+{
+    char head[32] = {0};
+    const char *path = archive->path;
+    if (!cla_read_at(call, archive, 0, head, cla_min(archive->size, sizeof head)))
+        return;
+    // A safetensors file starts with a length, which can look like anything short, so it is first.
+    if (head[8] == '{' && memcmp(head + 4, "\0\0\0\0", 4) == 0)
+        cla_safetensors_list(call, archive);
+    else if (starts_with(head, "\x93NUMPY"))
+        cla_npy_list(call, archive);
+    else if (starts_with(head, "PK"))
+        cla_npz_list(call, archive);
+    else if (starts_with(head, "version https://git-lfs"))
+        cla_fail(call, CLATTN_BAD_FILE, "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
+    else if (head[0] == '\x80')
+        cla_fail(call, CLATTN_BAD_FILE,
+                 "%s is a pickle, which could run code and is not read; save it with safetensors or numpy.save", path);
+    else
+        cla_fail(call, CLATTN_BAD_FILE, "%s is %s; expected an npy, npz or safetensors file", path,
+                 archive->size == 0 ? "empty" : "of no known format");
+}
+
+bool cla_archive_open(cla_call *call, const char *path, cla_archive *archive)
+{
+    *archive = (cla_archive){.path = cla_copy_text(call, path, strlen(path))};
+    struct stat status;
+    if (!cla_sound_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
+        !cla_sound_file(call, S_ISREG(status.st_mode), "%s is %s; expected an npy, npz or safetensors file", path,
+                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"))
+        return false;
+    archive->size = status.st_size;
+    archive->file = fopen(path, "rb");
+    if (cla_sound_file(call, archive->file, "%s: %s", path, strerror(errno)))
+        list_by_content(call, archive);
+    return cla_ok(call);
+}
+
+void cla_archive_close(cla_archive *archive)
+{
+    cla_npz_close(archive);
+    if (archive->file)
+        fclose(archive->file);
+    for (size_t i = 0; i < archive->count; i++)
+        free(archive->entries[i].name);
+    free(archive->entries);
+    free(archive->path);
+    *archive = (cla_archive){0};
+}
+
+static void fail_with_names(cla_call *call, const cla_archive *archive, const char *name)
+{
+    enum { SHOWN = 8 };
+    char names[CLA_MESSAGE_SIZE / 2] = "";
+    for (size_t i = 0; i < archive->count && i <= SHOWN; i++) {
+        const size_t used = strlen(names);
+        snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : ": ", i < SHOWN ? archive->entries[i].name : "...");
+    }
+    if (name)
+        cla_fail(call, CLATTN_BAD_FILE, "%s has no tensor '%s'; it has %zu%s", archive->path, name, archive->count, names);
+    else
+        cla_fail(call, CLATTN_BAD_FILE, "%s has %zu tensors%s; choose one as FILE:NAME", archive->path, archive->count, names);
+}
+
+const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const char *name)
+{
+    cla_entry *entry = !name && archive->count == 1 ? archive->entries : NULL;
+    for (size_t i = 0; cla_ok(call) && name && !entry && i < archive->count; i++)
+        if (strcmp(archive->entries[i].name, name) == 0)
+            entry = &archive->entries[i];
+    if (!cla_ok(call))
+        return NULL;
+    if (!entry)
+        fail_with_names(call, archive, name);
+    else if (!entry->described)
+        cla_npz_describe(call, archive, entry);
+    return cla_ok(call) ? entry : NULL;
+}
+
+static int32_t stored_float_type(const cla_stored *stored)
+{
+    if (stored->kind == CLA_BFLOAT)
+        return CLATTN_BF16;
+    return stored->kind == CLA_FLOAT && stored->size == 2 && !stored->big_endian && !stored->fortran_order ? CLATTN_F16 : CLATTN_F32;
+}
+
+clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry, int32_t dtype)
+{
+    if (!entry)
+        return (clattn_tensor){0};
+    const cla_stored *stored = &entry->stored;
+    char what[CLA_MESSAGE_SIZE / 2];
+    snprintf(what, sizeof what, "%s%s%s", archive->path, entry->name[0] ? ":" : "", entry->name);
+    if (!cla_sound_file(call, stored->kind != CLA_UNKNOWN_KIND, "%s has the type '%s'; expected floats, integers or bool", what,
+                        stored->type_name) ||
+        !cla_sound_file(call, stored->rank <= CLATTN_MAX_RANK, "%s has %d dimensions; expected at most 4", what, stored->rank))
+        return (clattn_tensor){0};
+    dtype = dtype == CLA_FLOAT_AS_STORED ? stored_float_type(stored) : dtype;
+
+    const int64_t bytes = stored->elements * stored->size; // the format checked that the file has them
+    void *data = cla_ensure(call, (uint64_t)bytes <= PTRDIFF_MAX, CLATTN_OUT_OF_MEMORY, "%s is too large to address", what)
+                     ? cla_allocate(call, (size_t)bytes, 1)
+                     : NULL;
+    if (archive->zip)
+        cla_npz_read(call, archive, entry, data, bytes);
+    else
+        cla_read_at(call, archive, entry->offset, data, bytes);
+    data = cla_decode(call, what, stored, data, dtype);
+    if (!cla_ok(call)) {
+        free(data);
+        return (clattn_tensor){0};
+    }
+    return stored->rank ? clattn_host_tensor(data, dtype, stored->rank, stored->shape) : clattn_host_tensor(data, dtype, CLATTN_SHAPE(1));
+}
+
+// Both a path and a name may hold colons, so the longest start of `spec` that exists is the file.
+static const char *split_spec(char *spec)
+{
+    struct stat status;
+    if (stat(spec, &status) == 0)
+        return NULL;
+    for (size_t i = strlen(spec); i-- > 0;) {
+        if (spec[i] != ':')
+            continue;
+        spec[i] = '\0';
+        if (stat(spec, &status) == 0)
+            return spec + i + 1;
+        spec[i] = ':';
+    }
+    return NULL;
+}
+
+clattn_status clattn_io_read(const char *spec, clattn_dtype dtype, clattn_tensor *tensor)
+{
+    cla_call call = {0};
+    if (!cla_given(&call, spec) || !cla_given(&call, tensor))
+        return call.status;
+    *tensor = (clattn_tensor){0};
+    if (!cla_require(&call, dtype == CLATTN_F32 || (dtype >= CLATTN_BOOL && dtype <= CLATTN_I64),
+                     "dtype is %d; files are read as f32, i32, i64 or bool", (int)dtype))
+        return call.status;
+    char *path = cla_copy_text(&call, spec, strlen(spec));
+    if (!path)
+        return call.status;
+    const char *name = split_spec(path);
+    cla_archive archive;
+    cla_archive_open(&call, path, &archive);
+    *tensor = cla_archive_read(&call, &archive, cla_archive_find(&call, &archive, name), (int32_t)dtype);
+    cla_archive_close(&archive);
+    free(path);
+    return call.status;
+}
+
+void clattn_io_free(clattn_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    free(tensor->host);
+    *tensor = (clattn_tensor){0};
+}

@@ -1,0 +1,184 @@
+// From one attention module of a checkpoint to a layer.
+#include "io/checkpoint.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char t5_table[] = "relative_attention_bias.weight";
+
+// A module's tensors as stored, and the layer's weights as views of them.
+typedef struct {
+    const cla_module *module;
+    clattn_tensor stored[CLA_LAYER_TENSORS]; // one for the first of the entries that share a name
+    clattn_tensor views[CLA_LAYER_TENSORS];
+} module_tensors;
+
+static const cla_module *module_at(cla_call *call, const clattn_checkpoint *checkpoint, size_t index)
+{
+    return cla_given(call, checkpoint) &&
+                   cla_require(call, index < checkpoint->count, "there is no layer %zu; the checkpoint has %zu", index, checkpoint->count)
+               ? &checkpoint->modules[index]
+               : NULL;
+}
+
+static void refuse_other_tensors(cla_call *call, const cla_model_files *files, const cla_module *module, bool has_t5_table)
+{
+    const cla_name start = cla_tensor_name(module->name, "");
+    for (void *at = json_object_iter(files->tensors); at; at = json_object_iter_next(files->tensors, at)) {
+        const char *name = json_object_iter_key(at);
+        if (strncmp(name, start.text, strlen(start.text)) != 0)
+            continue;
+        const char *rest = name + strlen(start.text);
+        // Early T5 checkpoints have a table in cross-attention too, which nothing reads.
+        bool known = cla_is_harmless(rest, files->config != NULL) ||
+                     (strcmp(rest, t5_table) == 0 && (has_t5_table || cla_is_cross_attention(module->name)));
+        for (int i = 0; i < CLA_LAYER_TENSORS; i++)
+            known |= strcmp(rest, module->naming->tensors[i]) == 0;
+        if (!known)
+            cla_fail(call, CLATTN_UNSUPPORTED, "the tensor '%s' may change attention and is not supported%s", name,
+                     files->config ? "" : " without a config.json");
+    }
+}
+
+static cla_settings settings_of(cla_call *call, const cla_model_files *files, const cla_module *module)
+{
+    // Both are checked, and a tensor is named first: it says more than an unknown model_type does.
+    cla_call config = {0};
+    const cla_settings settings = cla_read_settings(&config, files->config, module->name);
+    char cause[CLA_MESSAGE_SIZE / 2];
+    snprintf(cause, sizeof cause, "%s", clattn_last_error());
+    refuse_other_tensors(call, files, module, settings.has_t5_table || !cla_ok(&config));
+    if (!cla_ok(&config) && !cla_ok(call)) {
+        char both[CLA_MESSAGE_SIZE];
+        snprintf(both, sizeof both, "%.900s; also, %s", clattn_last_error(), cause);
+        clattn_set_last_error(both);
+    }
+    call->status = cla_ok(call) ? config.status : call->status;
+    return settings;
+}
+
+// The shape alone of a stored tensor, or all of it.
+static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *name, int rank, bool with_data)
+{
+    const cla_entry *entry = cla_model_entry(call, files, name);
+    if (!entry || !cla_sound_file(call, entry->stored.rank == rank, "'%s' has %d dimensions; expected %d", name, entry->stored.rank, rank))
+        return (clattn_tensor){0};
+    return with_data ? cla_model_read(call, files, name, CLA_FLOAT_AS_STORED) : clattn_host_tensor(NULL, CLATTN_F32, rank, entry->stored.shape);
+}
+
+// Cuts each stored tensor into the equal parts that the naming gives it.
+static void make_views(cla_call *call, module_tensors *tensors)
+{
+    const cla_naming *naming = tensors->module->naming;
+    for (int first = 0, parts = 0; first < CLA_LAYER_TENSORS; first += parts) {
+        for (parts = 1; first + parts < CLA_LAYER_TENSORS && !strcmp(naming->tensors[first], naming->tensors[first + parts]);)
+            parts++;
+        clattn_tensor whole = tensors->stored[first];
+        if (whole.rank == 2 && naming->transposed)
+            whole = clattn_tensor_transpose(whole, 0, 1);
+        if (!cla_sound_file(call, whole.shape[0] % parts == 0, "'%s' has %" PRId64 " outputs, which are not %d equal parts",
+                            cla_tensor_name(tensors->module->name, naming->tensors[first]).text, whole.shape[0], parts))
+            return;
+        for (int part = 0; part < parts; part++)
+            tensors->views[first + part] = clattn_tensor_narrow(whole, 0, whole.shape[0] / parts * part, whole.shape[0] / parts);
+    }
+}
+
+static module_tensors gather(cla_call *call, cla_model_files *files, const cla_module *module, bool with_data)
+{
+    module_tensors tensors = {module};
+    const char *const *names = module->naming->tensors;
+    for (int i = 0; i < CLA_LAYER_TENSORS; i++) {
+        const cla_name name = cla_tensor_name(module->name, names[i]);
+        if ((i == 0 || strcmp(names[i], names[i - 1]) != 0) && cla_model_has(files, name.text))
+            tensors.stored[i] = fetch(call, files, name.text, i < CLA_LAYER_TENSORS / 2 ? 2 : 1, with_data);
+    }
+    make_views(call, &tensors);
+    return tensors;
+}
+
+static void release(module_tensors *tensors)
+{
+    for (int i = 0; i < CLA_LAYER_TENSORS; i++)
+        clattn_io_free(&tensors->stored[i]);
+}
+
+clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t index, clattn_checkpoint_layer *info)
+{
+    cla_call call = {0};
+    const cla_module *module = module_at(&call, checkpoint, index);
+    if (!module)
+        return call.status;
+    const char *model_type = json_string_value(json_object_get(checkpoint->files.config, "model_type"));
+    clattn_checkpoint_layer own = {.is_cross = cla_is_cross_attention(module->name), .name = module->name,
+                                   .family = model_type ? model_type : module->naming->style};
+    cla_write(&call, &own, info);
+    if (!cla_ok(&call))
+        return call.status;
+    const cla_settings settings = settings_of(&call, &checkpoint->files, module);
+    const module_tensors tensors = gather(&call, &checkpoint->files, module, false);
+    own.width = tensors.views[0].shape[1];
+    own.output_width = tensors.views[3].shape[0];
+    own.heads = settings.heads;
+    own.head_size = own.heads ? tensors.views[0].shape[0] / own.heads : 0;
+    own.kv_heads = own.head_size ? tensors.views[1].shape[0] / own.head_size : 0;
+    own.is_causal = (settings.scores.flags & CLATTN_CAUSAL) != 0;
+    own.is_rotary = settings.is_rotary;
+    if (cla_ok(&call))
+        cla_write(&call, &own, info);
+    return call.status;
+}
+
+// T5 keeps one table for a stack, in its first block.
+static clattn_tensor read_t5_table(cla_call *call, cla_model_files *files, const char *module)
+{
+    cla_name name = cla_tensor_name(module, t5_table);
+    const char *block = strstr(module, "block.");
+    if (!cla_model_has(files, name.text) && block) {
+        const char *number = block + strlen("block.");
+        snprintf(name.text, sizeof name.text, "%.*s0%s.%s", (int)(number - module), module, number + strspn(number, "0123456789"), t5_table);
+    }
+    return fetch(call, files, name.text, 2, true);
+}
+
+static void choose_heads(cla_call *call, const cla_settings *settings, clattn_layer_desc *desc)
+{
+    if (!settings->heads && !desc->heads)
+        cla_fail(call, CLATTN_INVALID_ARGUMENT, "there is no config.json, so the number of heads must be given");
+    if (settings->heads && desc->heads && settings->heads != desc->heads)
+        cla_fail(call, CLATTN_INVALID_ARGUMENT, "heads is %" PRId64 ", and config.json says %" PRId64, desc->heads, settings->heads);
+    desc->heads = desc->heads ? desc->heads : settings->heads;
+    desc->kv_heads = desc->kv_heads ? desc->kv_heads : settings->kv_heads;
+}
+
+clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index, clattn_context *context,
+                                     const clattn_layer_desc *desc, clattn_layer **layer)
+{
+    cla_call call = {0};
+    clattn_layer_desc own;
+    if (layer)
+        *layer = NULL;
+    const cla_module *module = module_at(&call, checkpoint, index);
+    if (!module || !cla_read(&call, desc, &own))
+        return call.status;
+    cla_settings settings = settings_of(&call, &checkpoint->files, module);
+    choose_heads(&call, &settings, &own);
+    module_tensors tensors = gather(&call, &checkpoint->files, module, true);
+    if (settings.has_t5_table)
+        settings.scores.t5_bias = read_t5_table(&call, &checkpoint->files, module->name);
+
+    if (cla_ok(&call)) {
+        const clattn_tensor *views = tensors.views;
+        const clattn_layer_weights weights = {sizeof weights, 0, views[0], views[1], views[2], views[3], views[4], views[5], views[6], views[7]};
+        const int64_t head_size = views[0].shape[0] / cla_max(own.heads, 1);
+        settings.rotary.dim = (int64_t)((double)head_size * settings.rotary_share);
+        own.struct_size = sizeof own;
+        own.scores = own.scores ? own.scores : &settings.scores;
+        own.rotary = own.rotary || !settings.is_rotary ? own.rotary : &settings.rotary;
+        call.status = clattn_layer_create(context, &own, &weights, layer);
+    }
+    clattn_io_free(&settings.scores.t5_bias);
+    release(&tensors);
+    return call.status;
+}

@@ -1,0 +1,25 @@
+// The files of a model: its tensors, in one archive or in shards, and its config.json.
+#ifndef CLA_MODEL_FILES_H
+#define CLA_MODEL_FILES_H
+
+#include "io/archive.h"
+
+#include <jansson.h>
+
+typedef struct {
+    char *folder;
+    json_t *config;      // NULL without one
+    json_t *tensors;     // name: the index of its archive
+    json_t *shard_names; // by index
+    cla_archive *shards; // each opened when a tensor of it is first wanted
+} cla_model_files;
+
+// Close them even after a failure.
+void cla_model_open(cla_call *call, const char *path, cla_model_files *files);
+void cla_model_close(cla_model_files *files);
+
+bool cla_model_has(const cla_model_files *files, const char *name);
+const cla_entry *cla_model_entry(cla_call *call, cla_model_files *files, const char *name);
+clattn_tensor cla_model_read(cla_call *call, cla_model_files *files, const char *name, int32_t dtype);
+
+#endif

@@ -1,0 +1,65 @@
+// The public linear layer.
+#include "ops/projection.h"
+
+#include <clattn/linear.h>
+
+#include <stdlib.h>
+
+struct clattn_linear {
+    clattn_context *context;
+    cla_projection projection;
+};
+
+clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_desc *desc, clattn_linear **linear)
+{
+    cla_call call;
+    clattn_linear_desc own;
+    cla_begin(&call, context, NULL);
+    cla_read(&call, desc, &own);
+    cla_known_flags(&call, own.flags, 0, "desc->flags");
+    cla_expect_float_type(&call, own.weight_dtype, "weight_dtype");
+    const clattn_engine engine = cla_choose_engine(&call, own.engine);
+    const cla_view weight = cla_bind(&call, &own.weight, "weight", CLA_IN);
+    const cla_view bias = cla_bind(&call, &own.bias, "bias", CLA_IN | CLA_OPTIONAL);
+    cla_expect_matrix(&call, &weight, "[N, K]");
+    cla_expect_shape(&call, &bias, "[N]", CLA_SHAPE(1, 1, 1, weight.shape[2]));
+    clattn_linear *made = cla_given(&call, linear) ? cla_allocate(&call, 1, sizeof *made) : NULL;
+    if (made) {
+        made->context = cla_context_retain(context);
+        made->projection = cla_projection_create(&call, engine, own.weight_dtype, weight.shape[3], weight.shape[2]);
+        cla_projection_store(&call, &made->projection, &weight, &bias);
+    }
+    if (cla_end(&call) != CLATTN_OK)
+        clattn_linear_destroy(made);
+    if (linear)
+        *linear = cla_ok(&call) ? made : NULL;
+    return call.status;
+}
+
+void clattn_linear_destroy(clattn_linear *linear)
+{
+    if (!linear)
+        return;
+    cla_projection_release(&linear->projection);
+    clattn_context_destroy(linear->context);
+    free(linear);
+}
+
+static bool check_shapes(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out)
+{
+    const int64_t *size = x->shape;
+    cla_expect_shape(call, x, "[..., K]", CLA_SHAPE(size[0], size[1], size[2], projection->inputs));
+    return cla_expect_shape(call, out, "[..., N]", CLA_SHAPE(size[0], size[1], size[2], projection->outputs));
+}
+
+clattn_status clattn_linear_run(clattn_linear *linear, const clattn_tensor *x, const clattn_tensor *out,
+                                const clattn_sync *sync)
+{
+    cla_call call;
+    if (cla_begin_on(&call, linear, sync)) {
+        const cla_view input = cla_bind(&call, x, "x", CLA_IN), output = cla_bind(&call, out, "out", CLA_OUT);
+        if (check_shapes(&call, &linear->projection, &input, &output))
+            cla_project(&call, &linear->projection, &input, &output, NULL);
+    }
+    return cla_end(&call);
+}

@@ -1,0 +1,92 @@
+// The frame round a call: the lock, the wait list, the order of commands and the closing event.
+#include "runtime/context.h"
+#include "runtime/opencl.h"
+#include "runtime/staging.h"
+
+static bool lock_named(cla_call *call, clattn_context *context, const char *name)
+{
+    *call = (cla_call){0};
+    if (!cla_require(call, context, "%s is NULL", name))
+        return false;
+    pthread_mutex_lock(&context->lock);
+    call->context = context;
+    return true;
+}
+
+bool cla_lock(cla_call *call, clattn_context *context)
+{
+    return lock_named(call, context, "context");
+}
+
+clattn_status cla_unlock(cla_call *call)
+{
+    if (call->context)
+        pthread_mutex_unlock(&call->context->lock);
+    return call->status;
+}
+
+void cla_keep_order(cla_call *call)
+{
+    if (cla_ok(call) && call->context->out_of_order)
+        cla_cl(call, clEnqueueBarrierWithWaitList, call->context->queue, 0, NULL, NULL);
+}
+
+void cla_finish(cla_call *call)
+{
+    if (!cla_ok(call))
+        return;
+    // Drivers report a reset under many codes. What marks it is that the queue goes on failing.
+    const cl_int result = clFinish(call->context->queue);
+    if (result != CL_SUCCESS && clFinish(call->context->queue) != CL_SUCCESS)
+        cla_fail(call, CLATTN_DEVICE_LOST, "%s is lost: its queue keeps failing with OpenCL error %d",
+                 call->context->device.info.name, (int)result);
+    cla_cl_result(call, result, "clFinish");
+}
+
+bool cla_begin_for(cla_call *call, clattn_context *context, const char *name, const clattn_sync *sync)
+{
+    clattn_sync own;
+    lock_named(call, context, name);
+    cla_read(call, sync, &own);
+    call->event = own.event;
+    if (own.event)
+        *own.event = NULL;
+    if (!cla_ensure(call, !context->lost, CLATTN_DEVICE_LOST, "%s was lost; create a new context",
+                    context->device.info.name))
+        return false;
+    if (own.wait_count > 0 &&
+        cla_require(call, own.wait_list, "sync->wait_count is %u, but wait_list is NULL", own.wait_count))
+        cla_cl(call, clEnqueueBarrierWithWaitList, context->queue, own.wait_count, own.wait_list, NULL);
+    cla_keep_order(call);
+    return cla_ok(call);
+}
+
+bool cla_begin(cla_call *call, clattn_context *context, const clattn_sync *sync)
+{
+    return cla_begin_for(call, context, "context", sync);
+}
+
+bool cla_complete(cla_call *call)
+{
+    clattn_context *context = call->context;
+    if (!context)
+        return false;
+    cla_unstage(call);
+    cla_scratch_rewind(call, 0);
+    cl_event end = NULL;
+    // Flushed, because another queue may wait for the event.
+    if (call->event && cla_cl(call, clEnqueueMarkerWithWaitList, context->queue, 0, NULL, &end)) {
+        if (cla_cl(call, clFlush, context->queue))
+            *call->event = end;
+        else
+            clReleaseEvent(end);
+    }
+    context->lost |= call->status == CLATTN_DEVICE_LOST;
+    return cla_ok(call);
+}
+
+clattn_status cla_end(cla_call *call)
+{
+    cla_complete(call);
+    return cla_unlock(call);
+}

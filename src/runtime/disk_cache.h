@@ -1,0 +1,23 @@
+// Compiled programs on disk, one checksummed file each. A failure only means compiling again, so
+// nothing here fails a call.
+#ifndef CLA_DISK_CACHE_H
+#define CLA_DISK_CACHE_H
+
+#include "runtime/files.h"
+
+typedef struct {
+    uint64_t words[2];
+} cla_hash;
+
+// Of `count` strings, such that moving text from one to the next changes it.
+cla_hash cla_hash_strings(const char *const *strings, size_t count);
+
+// Where entries lie, for a clattn_context_desc::cache_dir.
+cla_path cla_disk_cache_folder(const char *cache_dir);
+
+// The entry's binary, to be freed; NULL if it is absent, damaged or foreign.
+unsigned char *cla_disk_cache_load(const char *folder, cla_hash key, size_t *size);
+
+bool cla_disk_cache_store(const char *folder, cla_hash key, const unsigned char *binary, size_t size);
+
+#endif

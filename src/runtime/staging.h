@@ -1,0 +1,28 @@
+// Turns the caller's tensors into views: checks them, and stands a buffer in for host memory.
+#ifndef CLA_STAGING_H
+#define CLA_STAGING_H
+
+#include "runtime/view.h"
+
+// What an operation does with a tensor, and what it accepts.
+enum {
+    CLA_IN = 1,
+    CLA_OUT = 2,
+    CLA_OPTIONAL = 4,
+    CLA_ANY_TYPE = 8, // otherwise floats
+    CLA_INTEGERS = 16
+};
+
+// Absent if an optional tensor is, and after a failure.
+cla_view cla_bind(cla_call *call, const clattn_tensor *tensor, const char *name, int use);
+
+// Checks a tensor's description and gives its view, with no buffer.
+cla_view cla_describe(cla_call *call, const clattn_tensor *tensor, const char *name, int use);
+
+// The smallest and largest element of a bound integer tensor, if it is in host memory.
+bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *lowest, int64_t *highest);
+
+// Downloads the host outputs, unless the call failed, and releases the buffers.
+void cla_unstage(cla_call *call);
+
+#endif
