@@ -133,8 +133,7 @@ KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS
             for (int j = 0; j < BLOCK / LANES; j++) {
                 weights[j] = exp_nonpositive(weights[j] - shift);
                 state->sum += weights[j];
-                if (score->flags & SCORE_DROPOUT)
-                    weights[j] *= weight_factors(score, stream_key, &state->row, start + j * LANES);
+                weights[j] *= weight_factors(score, stream_key, &state->row, start + j * LANES);
             }
 
             prefetch_block(&p.v, v, key_start(&p.v, &unit, start + BLOCK), VALUE_SIZE, r, unit.rows);

@@ -64,7 +64,7 @@ KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFER
             strip->out[i] = 0;
         strip->largest[0] = strip->largest[1] = -INFINITY;
         strip->sum[0] = strip->sum[1] = 0;
-        keys = (int2)(min(keys.x, strip->lanes.any.x), max(keys.y, strip->lanes.any.y));
+        keys = join_ranges(keys, strip->lanes.any);
     }
     keys = split_range(&p, &unit, keys);
 
@@ -77,7 +77,7 @@ KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFER
         for (int s = 0; s < strip_count; s++) {
             strip_state *strip = &strips[s];
             const int2 seen =
-                (int2)(max(block.x, strip->lanes.any.x), min(block.y, strip->lanes.any.y));
+                common_range(block, strip->lanes.any);
             if (seen.x >= seen.y)
                 continue;
             const int skipped = seen.x - block.x, count = seen.y - seen.x;

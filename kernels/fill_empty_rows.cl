@@ -18,7 +18,7 @@ KERNEL fill_empty_rows(long first_unit, attention_params p, SCORE_BUFFERS, globa
         floatv total = 0;
         float_lanes factors = {(floatv)1};
         for (int key = 0; key < score->keys; key++) {
-            if (score->flags & SCORE_DROPOUT && key % LANES == 0)
+            if (key % LANES == 0)
                 factors.all = weight_factors(score, stream_key, &row, key);
             floatv value = load_lanes(p.v.type, v,
                                       index_of(&p.v, row.item, row.head / score->group, key, d), 1,

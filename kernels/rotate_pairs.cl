@@ -32,6 +32,7 @@ KERNEL rotate_pairs(long first_unit, rotate_params p, global const void *x, glob
             cosine = cos(angles.all);
             sine = sin(angles.all);
         }
+        sine *= p.direction;
 
         const long count = at.end - pair, x_step = p.x.stride[3], out_step = p.out.stride[3];
         for (int head = 0; head < p.heads; head++) {

@@ -10,11 +10,9 @@ KERNEL softmax(long first_unit, slice_params p, SCORE_BUFFERS, global float *sco
     const uint2 stream_key = dropout_key(&p.score.dropout);
     scores += THIS_UNIT * p.pitch;
 
-    const row_weights weights = softmax_terms(&p, &data, &row, scores, lse, exchange);
+    const row_weights weights = softmax_terms(&p, &data, &row, scores, scores, lse, exchange);
     FOR_KEYS (key, &p) {
-        floatv applied = weights_at(&p.score, &weights, loadv(0, scores + key), key);
-        if (p.score.flags & SCORE_DROPOUT)
-            applied *= weight_factors(&p.score, stream_key, &row, key);
-        storev(applied, 0, scores + key);
+        const floatv applied = weights_at(&p.score, &weights, loadv(0, scores + key), key);
+        storev(applied * weight_factors(&p.score, stream_key, &row, key), 0, scores + key);
     }
 }

@@ -19,6 +19,7 @@
 #include "selftest.h"
 #include "status.h"
 #include "tensor.h"
+#include "training.h"
 #include "tuning.h"
 
 #endif

@@ -70,6 +70,16 @@ CLATTN_API clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, s
                                                 clattn_context *context, const clattn_layer_desc *desc,
                                                 clattn_layer **layer);
 
+/** Reads a layer's parameters as packed f32 host tensors, to train them. `t5_bias` may be NULL, and
+ * is left absent unless the layer uses T5's table. Free each tensor with clattn_io_free(). */
+CLATTN_API clattn_status clattn_checkpoint_read_weights(clattn_checkpoint *checkpoint, size_t index, clattn_layer_weights *weights,
+                                                        clattn_tensor *t5_bias);
+
+/** The reverse: writes tensors like those, such as trained weights or gradients, to a new
+ * `.safetensors` file under the checkpoint's own names and layouts. */
+CLATTN_API clattn_status clattn_checkpoint_write_weights(clattn_checkpoint *checkpoint, size_t index, const clattn_layer_weights *weights,
+                                                         const clattn_tensor *t5_bias, const char *path);
+
 /** Reads any tensor of the checkpoint as f32, by its name with or without the model's prefix. Free
  * it with clattn_io_free(). */
 CLATTN_API clattn_status clattn_checkpoint_read(clattn_checkpoint *checkpoint, const char *name,

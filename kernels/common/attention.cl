@@ -53,10 +53,20 @@ INLINE long key_start(const view_params *view, const attention_unit *unit, int k
 
 #define NO_KEYS ((int2)(INT_MAX, 0))
 
-// Widens the range of keys [x, y) to take in a row's.
+// Ranges of keys are [x, y).
+INLINE int2 join_ranges(int2 a, int2 b)
+{
+    return (int2)(min(a.x, b.x), max(a.y, b.y));
+}
+
+INLINE int2 common_range(int2 a, int2 b)
+{
+    return (int2)(max(a.x, b.x), min(a.y, b.y));
+}
+
 INLINE int2 include_row(int2 range, const score_row *row)
 {
-    return row->first < row->end ? (int2)(min(range.x, row->first), max(range.y, row->end)) : range;
+    return row->first < row->end ? join_ranges(range, (int2)(row->first, row->end)) : range;
 }
 
 // This unit's share of the range of keys that its rows see. It starts at a multiple of 16.

@@ -33,7 +33,7 @@ INLINE void describe_strip(const attention_params *p, const score_data *data,
             from.lane[l] = row.first;
             end.lane[l] = row.end;
             strip->any = include_row(strip->any, &row);
-            strip->all = (int2)(max(strip->all.x, row.first), min(strip->all.y, row.end));
+            strip->all = common_range(strip->all, (int2)(row.first, row.end));
         }
         const score_rows lanes = {unit->item, head.all, query.all, position.all, from.all, end.all};
         strip->half_rows[h] = lanes;

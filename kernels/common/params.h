@@ -58,6 +58,14 @@ typedef struct {
     i64 first_row; // the pattern's coordinate for row 0
 } add_dropout_params;
 
+typedef struct {
+    grid_params grid; // the target's shape
+    view_params source, target;
+    i64 summed[4]; // the source's size where the target's is 1, else 1
+    float scale;
+    i32 unused;
+} accumulate_params;
+
 // --- positions ---
 
 enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3 };
@@ -85,6 +93,8 @@ typedef struct {
     i64 offset, position_step, max_start, table_rows;
     i32 heads;
     i32 interleaved;
+    float direction; // 1, or -1 for the opposite rotation
+    i32 unused;
 } rotate_params;
 
 // --- products ---
@@ -162,6 +172,12 @@ typedef struct {
     i32 value_size;
     i32 wants_totals; // each row's maximum and sum, [splits, B, H, Lq]
 } attention_params;
+
+typedef struct {
+    attention_params forward;
+    view_params out_grad, q_grad;
+    i64 parts; // of each key head's rows
+} backward_params;
 
 // A slice of the scores in scratch memory: packed f32 [items, heads, rows, pitch].
 typedef struct {

@@ -123,9 +123,20 @@ INLINE floatv adjust_scores(const score_params *p, int flags, const score_data *
     return visible ? score : (floatv)(-INFINITY);
 }
 
+// The soft cap's derivative at a scaled product.
+INLINE floatv cap_slope(const score_params *p, floatv score)
+{
+    if (!(p->flags & SCORE_SOFTCAP))
+        return 1;
+    const floatv capped = tanh(score / p->softcap);
+    return 1 - capped * capped;
+}
+
 // Dropout's factors for the LANES keys from `key` on, a multiple of 4.
 INLINE floatv weight_factors(const score_params *p, uint2 stream_key, const score_row *row, int key)
 {
+    if (!(p->flags & SCORE_DROPOUT))
+        return 1;
     return dropout_along_row(&p->dropout, stream_key, p->first_item + row->item, row->head,
                              row->position, key);
 }

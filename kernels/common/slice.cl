@@ -25,9 +25,9 @@ typedef struct {
     float largest, sum;
 } row_weights;
 
-// Turns a row of products into terms e^(score - maximum), in place.
+// Turns a row of products into terms e^(score - maximum), which may take their place.
 INLINE row_weights softmax_terms(const slice_params *p, const score_data *data,
-                                 const score_row *row, global float *scores, global float *lse,
+                                 const score_row *row, global const float *products, global float *scores, global float *lse,
                                  local float *exchange)
 {
     const score_params *score = &p->score;
@@ -37,7 +37,7 @@ INLINE row_weights softmax_terms(const slice_params *p, const score_data *data,
         floatv adjusted = -INFINITY;
         if (key < row->end && key + LANES > row->first)
             adjusted = adjust_scores(score, score->flags, data, &lanes, key + LANE_INDEX,
-                                     loadv(0, scores + key) * score->scale);
+                                     loadv(0, products + key) * score->scale);
         storev(adjusted, 0, scores + key);
         largest = LARGER(adjusted, largest);
     }

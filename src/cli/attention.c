@@ -1,10 +1,13 @@
 #include "cli/commands.h"
+#include "cli/gradients.h"
 #include "cli/scores.h"
 
 typedef struct {
     clattn_attention *plan;
     clattn_attention_args args;
     clattn_scores scores;
+    clattn_attention_grads grads;
+    clattn_score_grads score_grads;
 } attention_job;
 
 static void release_plan(void *plan)
@@ -16,6 +19,8 @@ static void run(void *state)
 {
     const attention_job *job = state;
     check(clattn_attention_run(job->plan, &job->args, &job->scores, NULL), NULL);
+    if (job->grads.out.rank != 0)
+        check(clattn_attention_backward(job->plan, &job->args, &job->scores, &job->grads, &job->score_grads, NULL), NULL);
 }
 
 // A tensor as [B, heads, L, size]; `heads` is 0 if it is stored so.
@@ -31,6 +36,25 @@ static clattn_tensor read_input(const char *flag, int64_t heads)
 {
     required_option(flag);
     return by_head(flag, device_input(flag), heads);
+}
+
+// A gradient for an input that was stored with its heads merged, unless `heads` is 0.
+static clattn_tensor input_gradient(const char *flag, clattn_tensor input, int64_t heads)
+{
+    const int64_t *shape = input.shape;
+    const clattn_tensor stored = heads ? clattn_device_tensor(NULL, CLATTN_F32, CLATTN_SHAPE(shape[0], shape[2], heads * shape[3])) : input;
+    return by_head(flag, gradient_for(flag, stored), heads);
+}
+
+static void prepare_backward(attention_job *job, int64_t heads, int64_t kv_heads)
+{
+    job->grads = (clattn_attention_grads){sizeof job->grads, .out = read_input("grad-output", heads)};
+    job->grads.q = input_gradient("q", job->args.q, heads);
+    job->grads.k = input_gradient("k", job->args.k, kv_heads);
+    job->grads.v = input_gradient("v", job->args.v, kv_heads);
+    job->score_grads = score_gradients(&job->scores);
+    if (job->args.lse.rank == 0)
+        job->args.lse = device_output(CLATTN_F32, 3, job->args.q.shape);
 }
 
 void attention_command(void)
@@ -54,11 +78,14 @@ void attention_command(void)
                                     : device_output(dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));
     args->out = by_head("output", out, heads);
     allocate_extras((const int64_t[]){q[0], q[1], q[2], args->k.shape[2]}, &args->weights, &args->lse);
+    if (wants_gradients())
+        prepare_backward(&job, heads, kv_heads);
 
     run(&job);
     if (given("repeat"))
         upload_scores(&job.scores);
     time_repeats(run, &job);
+    write_gradients();
     write_results(out, args->weights, args->lse);
     report_device(clattn_engine_name(clattn_attention_engine(job.plan)));
 }

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/gradients.h"
 #include "cli/scores.h"
 
 #include <clattn/io.h>
@@ -9,6 +10,9 @@ typedef struct {
     clattn_layer *layer;
     clattn_layer_args args;
     clattn_scores scores;
+    clattn_layer_grads grads;
+    clattn_layer_weights weight_grads;
+    clattn_score_grads score_grads;
     int64_t length, step; // no step: one pass
 } layer_job;
 
@@ -71,6 +75,8 @@ static void run(void *state)
     const layer_job *job = state;
     if (!job->step) {
         check(clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
+        if (job->grads.out.rank != 0)
+            check(clattn_layer_backward(job->layer, &job->args, &job->scores, &job->grads, &job->weight_grads, &job->score_grads, NULL), NULL);
         return;
     }
     check(clattn_kv_cache_reset(job->args.cache, NULL), NULL);
@@ -96,8 +102,19 @@ static clattn_tensor read_input(const char *flag)
     return tensor;
 }
 
+static void prepare_backward(layer_job *job, clattn_checkpoint *checkpoint, size_t index)
+{
+    job->grads = (clattn_layer_grads){sizeof job->grads, .out = read_input("grad-output")};
+    job->grads.x = gradient_for("x", job->args.x);
+    job->grads.key = gradient_for("key", job->args.key);
+    job->grads.value = gradient_for("value", job->args.value);
+    job->score_grads = score_gradients(&job->scores);
+    job->weight_grads = weight_gradients(checkpoint, index, &job->score_grads);
+}
+
 void layer_command(void)
 {
+    excludes("step", "grad-output");
     required_option("x");
     check_outputs();
     clattn_checkpoint *checkpoint = NULL;
@@ -129,6 +146,8 @@ void layer_command(void)
     allocate_extras((const int64_t[]){batch, desc.heads, job.length, keys}, &args->weights, &args->lse);
     if (job.step)
         prepare_steps(&job, &info, batch, keys);
+    if (wants_gradients())
+        prepare_backward(&job, checkpoint, index);
 
     run(&job);
     if (given("repeat")) {
@@ -136,6 +155,7 @@ void layer_command(void)
         args->positions = upload(args->positions, CLATTN_I64);
     }
     time_repeats(run, &job);
+    write_gradients();
     write_results(args->out, args->weights, args->lse);
     report_device(clattn_engine_name(clattn_layer_engine(job.layer)));
 }

@@ -63,6 +63,8 @@ static const struct {
     {"seed", "N", IN_SCORES | IN_ENCODE, "chooses dropout's pattern (default 0)"},
     {"weights-out", "F", IN_SCORES, "write the weights [B,H,Lq,Lk], after dropout"},
     {"lse-out", "F", IN_SCORES, "write each row's log-sum-exp [B,H,Lq]"},
+    {"grad-output", "F", IN_SCORES, "the gradient of the output; runs the backward pass too"},
+    {"grads-out", "DIR", IN_SCORES, "where the gradients go, each named after its input"},
     {"seconds", "N", IN_TUNE, "the time budget (default 120)"},
     {"head-size", "D", IN_CACHE, "warm: the head size to compile for (default 64 and 128)"},
     {"engine", "auto|fused|clblast", IN_SCORES | IN_CACHE | IN_TUNE | IN_SELFTEST | IN_DEMO, "default auto"},

@@ -75,7 +75,7 @@ clattn_tensor device_output(clattn_dtype dtype, int32_t rank, const int64_t *sha
 
 clattn_tensor download(clattn_tensor tensor)
 {
-    if (tensor.host)
+    if (tensor.host || tensor.rank == 0)
         return tensor;
     const clattn_tensor copy = clattn_host_tensor(allocate(clattn_tensor_elements(tensor), sizeof(float)), CLATTN_F32, tensor.rank, tensor.shape);
     check(clattn_copy(context(), &tensor, &copy, NULL), NULL);

@@ -15,7 +15,7 @@ clattn_tensor device_input(const char *flag);
 
 clattn_tensor device_output(clattn_dtype dtype, int32_t rank, const int64_t *shape);
 
-// A packed f32 copy in host memory.
+// A packed f32 copy in host memory; absent if `tensor` is.
 clattn_tensor download(clattn_tensor tensor);
 
 // Exits unless the tensor's rank is in range; `axes` says what was expected.

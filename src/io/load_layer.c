@@ -1,9 +1,11 @@
-// From one attention module of a checkpoint to a layer.
+// Between one attention module of a checkpoint and a layer's weights.
 #include "io/checkpoint.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { SHAPE_ONLY = CLA_FLOAT_AS_STORED - 1 };
 
 static const char t5_table[] = "relative_attention_bias.weight";
 
@@ -58,13 +60,13 @@ static cla_settings settings_of(cla_call *call, const cla_model_files *files, co
     return settings;
 }
 
-// The shape alone of a stored tensor, or all of it.
-static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *name, int rank, bool with_data)
+// A stored tensor as `dtype`, or its shape alone.
+static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *name, int rank, int32_t dtype)
 {
     const cla_entry *entry = cla_model_entry(call, files, name);
     if (!entry || !cla_sound_file(call, entry->stored.rank == rank, "'%s' has %d dimensions; expected %d", name, entry->stored.rank, rank))
         return (clattn_tensor){0};
-    return with_data ? cla_model_read(call, files, name, CLA_FLOAT_AS_STORED) : clattn_host_tensor(NULL, CLATTN_F32, rank, entry->stored.shape);
+    return dtype != SHAPE_ONLY ? cla_model_read(call, files, name, dtype) : clattn_host_tensor(NULL, CLATTN_F32, rank, entry->stored.shape);
 }
 
 // Cuts each stored tensor into the equal parts that the naming gives it.
@@ -85,14 +87,14 @@ static void make_views(cla_call *call, module_tensors *tensors)
     }
 }
 
-static module_tensors gather(cla_call *call, cla_model_files *files, const cla_module *module, bool with_data)
+static module_tensors gather(cla_call *call, cla_model_files *files, const cla_module *module, int32_t dtype)
 {
     module_tensors tensors = {module};
     const char *const *names = module->naming->tensors;
     for (int i = 0; i < CLA_LAYER_TENSORS; i++) {
         const cla_name name = cla_tensor_name(module->name, names[i]);
         if ((i == 0 || strcmp(names[i], names[i - 1]) != 0) && cla_model_has(files, name.text))
-            tensors.stored[i] = fetch(call, files, name.text, i < CLA_LAYER_TENSORS / 2 ? 2 : 1, with_data);
+            tensors.stored[i] = fetch(call, files, name.text, i < CLA_LAYER_TENSORS / 2 ? 2 : 1, dtype);
     }
     make_views(call, &tensors);
     return tensors;
@@ -117,7 +119,7 @@ clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t i
     if (!cla_ok(&call))
         return call.status;
     const cla_settings settings = settings_of(&call, &checkpoint->files, module);
-    const module_tensors tensors = gather(&call, &checkpoint->files, module, false);
+    const module_tensors tensors = gather(&call, &checkpoint->files, module, SHAPE_ONLY);
     own.width = tensors.views[0].shape[1];
     own.output_width = tensors.views[3].shape[0];
     own.heads = settings.heads;
@@ -131,7 +133,7 @@ clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t i
 }
 
 // T5 keeps one table for a stack, in its first block.
-static clattn_tensor read_t5_table(cla_call *call, cla_model_files *files, const char *module)
+static cla_name t5_table_name(const cla_model_files *files, const char *module)
 {
     cla_name name = cla_tensor_name(module, t5_table);
     const char *block = strstr(module, "block.");
@@ -139,7 +141,7 @@ static clattn_tensor read_t5_table(cla_call *call, cla_model_files *files, const
         const char *number = block + strlen("block.");
         snprintf(name.text, sizeof name.text, "%.*s0%s.%s", (int)(number - module), module, number + strspn(number, "0123456789"), t5_table);
     }
-    return fetch(call, files, name.text, 2, true);
+    return name;
 }
 
 static void choose_heads(cla_call *call, const cla_settings *settings, clattn_layer_desc *desc)
@@ -164,9 +166,9 @@ clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index
         return call.status;
     cla_settings settings = settings_of(&call, &checkpoint->files, module);
     choose_heads(&call, &settings, &own);
-    module_tensors tensors = gather(&call, &checkpoint->files, module, true);
+    module_tensors tensors = gather(&call, &checkpoint->files, module, CLA_FLOAT_AS_STORED);
     if (settings.has_t5_table)
-        settings.scores.t5_bias = read_t5_table(&call, &checkpoint->files, module->name);
+        settings.scores.t5_bias = fetch(&call, &checkpoint->files, t5_table_name(&checkpoint->files, module->name).text, 2, CLATTN_F32);
 
     if (cla_ok(&call)) {
         const clattn_tensor *views = tensors.views;
@@ -179,6 +181,93 @@ clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index
         call.status = clattn_layer_create(context, &own, &weights, layer);
     }
     clattn_io_free(&settings.scores.t5_bias);
+    release(&tensors);
+    return call.status;
+}
+
+// Copies between a packed f32 vector or matrix and one of make_views()'s views.
+static void transfer(float *packed, const clattn_tensor *view, bool to_packed)
+{
+    const int64_t columns = view->rank == 2 ? view->shape[1] : 1;
+    for (int64_t i = 0; i < clattn_tensor_elements(*view); i++) {
+        float *strided = (float *)view->host + view->offset + i / columns * view->strides[0] + i % columns * view->strides[1];
+        *(to_packed ? packed + i : strided) = to_packed ? *strided : packed[i];
+    }
+}
+
+static clattn_tensor *weight_at(clattn_layer_weights *weights, int index)
+{
+    clattn_tensor *const all[CLA_LAYER_TENSORS] = {&weights->q_weight, &weights->k_weight, &weights->v_weight, &weights->out_weight,
+                                                   &weights->q_bias,   &weights->k_bias,   &weights->v_bias,   &weights->out_bias};
+    return all[index];
+}
+
+clattn_status clattn_checkpoint_read_weights(clattn_checkpoint *checkpoint, size_t index, clattn_layer_weights *weights, clattn_tensor *t5_bias)
+{
+    cla_call call = {0};
+    const cla_module *module = module_at(&call, checkpoint, index);
+    if (!module)
+        return call.status;
+    cla_model_files *files = &checkpoint->files;
+    clattn_layer_weights own = {0};
+    clattn_tensor table = {0};
+    if (settings_of(&call, files, module).has_t5_table && t5_bias)
+        table = fetch(&call, files, t5_table_name(files, module->name).text, 2, CLATTN_F32);
+    module_tensors tensors = gather(&call, files, module, CLATTN_F32);
+    for (int i = 0; i < CLA_LAYER_TENSORS; i++) {
+        const clattn_tensor *view = &tensors.views[i];
+        float *data = view->rank ? cla_allocate(&call, (size_t)clattn_tensor_elements(*view), sizeof(float)) : NULL;
+        if (data) {
+            transfer(data, view, true);
+            *weight_at(&own, i) = clattn_host_tensor(data, CLATTN_F32, view->rank, view->shape);
+        }
+    }
+    release(&tensors);
+    if (!cla_ok(&call) || !cla_write(&call, &own, weights)) {
+        for (int i = 0; i < CLA_LAYER_TENSORS; i++)
+            clattn_io_free(weight_at(&own, i));
+        clattn_io_free(&table);
+    }
+    if (t5_bias)
+        *t5_bias = table;
+    return call.status;
+}
+
+// Puts the caller's tensor in the place of a view.
+static void overwrite(cla_call *call, const clattn_tensor *given, const clattn_tensor *view, const char *name)
+{
+    const clattn_tensor packed = clattn_host_tensor(given->host, CLATTN_F32, view->rank, view->shape);
+    if (view->rank != 0 && cla_require(call, given->host && memcmp(given, &packed, sizeof packed) == 0,
+                                       "the tensor for '%s' is not as clattn_checkpoint_read_weights() gives it", name))
+        transfer(given->host, view, false);
+}
+
+clattn_status clattn_checkpoint_write_weights(clattn_checkpoint *checkpoint, size_t index, const clattn_layer_weights *weights,
+                                              const clattn_tensor *t5_bias, const char *path)
+{
+    cla_call call = {0};
+    clattn_layer_weights own;
+    const cla_module *module = module_at(&call, checkpoint, index);
+    if (!module || !cla_read(&call, weights, &own))
+        return call.status;
+    module_tensors tensors = gather(&call, &checkpoint->files, module, CLATTN_F32);
+    cla_name texts[CLA_LAYER_TENSORS + 1];
+    const char *names[CLA_LAYER_TENSORS + 1];
+    clattn_tensor stored[CLA_LAYER_TENSORS + 1];
+    size_t count = 0;
+    for (int i = 0; i <= CLA_LAYER_TENSORS; i++) {
+        const bool is_table = i == CLA_LAYER_TENSORS;
+        texts[i] = is_table ? t5_table_name(&checkpoint->files, module->name) : cla_tensor_name(module->name, module->naming->tensors[i]);
+        if (!is_table)
+            overwrite(&call, weight_at(&own, i), &tensors.views[i], texts[i].text);
+        const clattn_tensor *tensor = is_table ? t5_bias : &tensors.stored[i];
+        if (tensor && tensor->rank != 0) {
+            names[count] = texts[i].text;
+            stored[count++] = *tensor;
+        }
+    }
+    if (cla_ok(&call))
+        call.status = clattn_io_write(path, count, names, stored);
     release(&tensors);
     return call.status;
 }

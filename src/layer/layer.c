@@ -1,6 +1,8 @@
 // Creating and destroying a layer.
 #include "layer/layer.h"
 
+#include <clattn/training.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -151,6 +153,17 @@ void clattn_layer_destroy(clattn_layer *layer)
     cla_buffer_release(layer->rotation.frequencies.buffer);
     clattn_context_destroy(layer->context);
     free(layer);
+}
+
+clattn_status clattn_layer_set_weights(clattn_layer *layer, const clattn_layer_weights *weights, const clattn_sync *sync)
+{
+    cla_call call;
+    if (cla_begin_on(&call, layer, sync)) {
+        const cla_layer_tensors tensors = cla_layer_bind_weights(&call, weights, CLA_IN | CLA_OPTIONAL);
+        cla_layer_check_weights(&call, layer, &tensors);
+        store_weights(&call, layer, &tensors);
+    }
+    return cla_end(&call);
 }
 
 clattn_engine clattn_layer_engine(const clattn_layer *layer)

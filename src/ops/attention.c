@@ -1,6 +1,8 @@
 // The public attention plan: checks, and the choice of engine.
 #include "ops/attention.h"
 
+#include "ops/backward.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -36,34 +38,29 @@ cla_view cla_per_row(cla_view view)
     return cla_permute(view, CLA_ORDER(1, 2, 3, 0));
 }
 
-void cla_bind_extra_outputs(cla_call *call, const clattn_tensor *weights, const clattn_tensor *lse,
-                            const cla_sizes *sizes, cla_problem *problem)
+static cla_view bind_lse(cla_call *call, const clattn_tensor *tensor, int use, const cla_sizes *sizes)
+{
+    const cla_view lse = cla_bind(call, tensor, "lse", use | CLA_OPTIONAL);
+    cla_expect_shape(call, &lse, "[B, H, Lq]", CLA_SHAPE(1, sizes->items, sizes->heads, sizes->queries));
+    cla_require(call, lse.dtype == CLATTN_F32, "lse is %s; expected f32", clattn_dtype_name(lse.dtype));
+    return cla_per_row(lse);
+}
+
+void cla_bind_extra_outputs(cla_call *call, const clattn_tensor *weights, const clattn_tensor *lse, const cla_sizes *sizes, cla_problem *problem)
 {
     problem->weights = cla_bind(call, weights, "weights", CLA_OUT | CLA_OPTIONAL);
-    const cla_view totals = cla_bind(call, lse, "lse", CLA_OUT | CLA_OPTIONAL);
     cla_expect_shape(call, &problem->weights, "[B, H, Lq, Lk]", CLA_SHAPE(sizes->items, sizes->heads, sizes->queries, sizes->keys));
-    cla_expect_shape(call, &totals, "[B, H, Lq]", CLA_SHAPE(1, sizes->items, sizes->heads, sizes->queries));
-    if (cla_require(call, totals.dtype == CLATTN_F32, "lse is %s; expected f32", clattn_dtype_name(totals.dtype)))
-        problem->lse = cla_per_row(totals);
+    problem->lse = bind_lse(call, lse, CLA_OUT, sizes);
 }
 
 void cla_attend(cla_call *call, clattn_engine engine, const cla_problem *problem)
 {
     if (!cla_ok(call) || cla_elements(problem->out.shape) == 0)
         return;
-    const int mark = cla_scratch_mark(call);
-    if (engine == CLATTN_ENGINE_CLBLAST) {
+    if (engine == CLATTN_ENGINE_CLBLAST)
         cla_clblast_attend(call, problem);
-    } else {
-        cla_problem contiguous = *problem;
-        contiguous.q = cla_input_as(call, &problem->q, problem->q.dtype, CLA_CONTIGUOUS_ROWS);
-        contiguous.k = cla_input_as(call, &problem->k, problem->k.dtype, CLA_CONTIGUOUS_ROWS);
-        contiguous.v = cla_input_as(call, &problem->v, problem->v.dtype, CLA_CONTIGUOUS_ROWS);
-        contiguous.out = cla_output_as(call, &problem->out, problem->out.dtype, CLA_CONTIGUOUS_ROWS);
-        cla_fused_attend(call, &contiguous);
-        cla_deliver(call, &contiguous.out, &problem->out);
-    }
-    cla_scratch_rewind(call, mark);
+    else
+        cla_fused_attend(call, problem);
 }
 
 clattn_status clattn_attention_create(clattn_context *context, const clattn_attention_desc *desc, clattn_attention **plan)
@@ -139,6 +136,40 @@ clattn_status clattn_attention_run(clattn_attention *plan, const clattn_attentio
         problem.scores = cla_scores_bind(&call, &options, &sizes);
         cla_attend(&call, plan->desc.engine, &problem);
     }
+    return cla_end(&call);
+}
+
+static cla_view bind_like(cla_call *call, const clattn_tensor *tensor, const char *name, int use, const cla_view *model)
+{
+    const cla_view view = cla_bind(call, tensor, name, use | CLA_OPTIONAL);
+    cla_expect_like(call, &view, model);
+    return view;
+}
+
+clattn_status clattn_attention_backward(clattn_attention *plan, const clattn_attention_args *args, const clattn_scores *scores,
+                                        const clattn_attention_grads *grads, const clattn_score_grads *score_grads, const clattn_sync *sync)
+{
+    cla_call call;
+    clattn_attention_args own;
+    clattn_scores options;
+    clattn_attention_grads own_grads;
+    if (!cla_begin_on(&call, plan, sync) || !cla_read(&call, args, &own) || !cla_read(&call, scores, &options) ||
+        !cla_read(&call, grads, &own_grads) || !cla_known_flags(&call, own_grads.flags, 0, "grads->flags"))
+        return cla_end(&call);
+    cla_problem problem = {0};
+    const cla_sizes sizes = bind_inputs(&call, &plan->desc, &own, &problem);
+    cla_gradients views = {cla_bind(&call, &own_grads.out, "the gradient of out", CLA_IN)};
+    cla_expect_shape(&call, &views.out, "[B, H, Lq, Dv]", CLA_SHAPE(sizes.items, sizes.heads, sizes.queries, sizes.value_size));
+    views.q = bind_like(&call, &own_grads.q, "the gradient of q", CLA_OUT, &problem.q);
+    views.k = bind_like(&call, &own_grads.k, "the gradient of k", CLA_OUT, &problem.k);
+    views.v = bind_like(&call, &own_grads.v, "the gradient of v", CLA_OUT, &problem.v);
+    problem.out = bind_like(&call, &own.out, "out", CLA_IN, &views.out);
+    problem.lse = bind_lse(&call, &own.lse, CLA_IN, &sizes);
+    problem.scores = cla_scores_bind(&call, &options, &sizes);
+    const cla_table_grads tables = cla_table_grads_bind(&call, score_grads, &problem.scores);
+    views.tables = &tables;
+    cla_attend_backward(&call, plan->desc.engine, &problem, &views);
+    cla_table_grads_deliver(&call, &tables, &problem.scores);
     return cla_end(&call);
 }
 

@@ -24,9 +24,9 @@ cla_view cla_per_row(cla_view view);
 
 void cla_attend(cla_call *call, clattn_engine engine, const cla_problem *problem);
 
-// The engines. The fused one needs contiguous rows.
+// The engines.
 void cla_fused_prepare(cla_call *call, const clattn_attention_desc *desc);
-void cla_fused_attend(cla_call *call, const cla_problem *problem);
+void cla_fused_attend(cla_call *call, const cla_problem *given);
 void cla_clblast_prepare(cla_call *call);
 void cla_clblast_attend(cla_call *call, const cla_problem *problem);
 

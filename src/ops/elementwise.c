@@ -1,5 +1,7 @@
 #include "ops/elementwise.h"
 
+#include <clattn/training.h>
+
 #include <string.h>
 
 void cla_copy(cla_call *call, const cla_view *source, const cla_view *target)
@@ -56,12 +58,34 @@ cla_view cla_input_as(cla_call *call, const cla_view *view, int32_t dtype, cla_l
     return usable;
 }
 
+cla_view cla_zeroed_sum(cla_call *call, const cla_view *view)
+{
+    const cla_view sum = cla_output_as(call, view, CLATTN_F32, CLA_EVEN_ROWS);
+    cla_zero(call, &sum);
+    return sum;
+}
+
+void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target)
+{
+    accumulate_params params = {.source = cla_view_params(source), .target = cla_view_params(target), .scale = scale};
+    for (int axis = 0; axis < 4; axis++)
+        params.summed[axis] = target->shape[axis] == 1 ? source->shape[axis] : 1;
+    cla_launch_grid(call, &params.grid, target->shape,
+                    (cla_work){cla_kernel_plain(call, &cla_source_accumulate), CLA_PARAMS(params), .buffers = {source->buffer, target->buffer}});
+}
+
 cla_view cla_padded_copy(cla_call *call, const cla_view *view, int64_t rows, int64_t columns)
 {
     const cla_view copy =
         cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(view->shape[0], view->shape[1], rows, columns), view->name);
     cla_copy(call, view, &copy);
     return copy;
+}
+
+void cla_unpad(cla_call *call, const cla_view *array, const cla_view *target)
+{
+    if (cla_present(target))
+        cla_copy(call, array, target);
 }
 
 cla_view cla_owned_copy(cla_call *call, const cla_view *view, int32_t dtype)
@@ -114,5 +138,18 @@ clattn_status clattn_dropout(clattn_context *context, const clattn_tensor *x,
         const dropout_params dropout = cla_dropout_params(&call, pattern);
         cla_add_dropout(&call, &input, NULL, &dropout, 0, &output);
     }
+    return cla_end(&call);
+}
+
+clattn_status clattn_accumulate(clattn_context *context, const clattn_tensor *source, float scale, const clattn_tensor *target,
+                                const clattn_sync *sync)
+{
+    cla_call call;
+    cla_begin(&call, context, sync);
+    const cla_view from = cla_bind(&call, source, "source", CLA_IN), to = cla_bind(&call, target, "target", CLA_IN | CLA_OUT);
+    const cla_view spread = cla_broadcast(to, from.shape);
+    if (cla_require(&call, memcmp(spread.shape, from.shape, sizeof from.shape) == 0,
+                    "target has shape %s, which does not broadcast to that of source, %s", CLA_SHAPE_OF(&to), CLA_SHAPE_OF(&from)))
+        cla_accumulate(&call, &from, scale, &to);
     return cla_end(&call);
 }

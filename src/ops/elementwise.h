@@ -20,8 +20,17 @@ cla_view cla_output_as(cla_call *call, const cla_view *view, int32_t dtype, cla_
 void cla_deliver(cla_call *call, const cla_view *written, const cla_view *view);
 cla_view cla_input_as(cla_call *call, const cla_view *view, int32_t dtype, cla_layout layout);
 
+// The same for an output that is a sum: f32 and zeroed.
+cla_view cla_zeroed_sum(cla_call *call, const cla_view *view);
+
+// target += scale * source, summed over the axes where the target has size 1.
+void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target);
+
 // A packed f32 copy in scratch memory, with its last two axes padded with zeros.
 cla_view cla_padded_copy(cla_call *call, const cla_view *view, int64_t rows, int64_t columns);
+
+// Copies an array, less its padding, to a view if that is present.
+void cla_unpad(cla_call *call, const cla_view *array, const cla_view *target);
 
 // A packed copy in a buffer of its own, which the caller releases. Absent if `view` is.
 cla_view cla_owned_copy(cla_call *call, const cla_view *view, int32_t dtype);

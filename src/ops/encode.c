@@ -1,6 +1,8 @@
 // Absolute position encodings: sinusoids, learned tables and the shift.
 #include "ops/rotary.h"
 
+#include <clattn/training.h>
+
 #include <inttypes.h>
 
 static void add_sinusoids(cla_call *call, const clattn_encode_args *args, const cla_view *x,
@@ -24,37 +26,65 @@ static void add_sinusoids(cla_call *call, const clattn_encode_args *args, const 
     }
 }
 
-static void add_learned(cla_call *call, const cla_view *table, int64_t offset, const cla_view *x,
-                        const dropout_params *dropout, const cla_view *out)
+// The rows of a learned table that the positions of `out` use.
+static cla_view used_rows(cla_call *call, const cla_view *table, int64_t offset, const cla_view *out)
 {
     const int64_t length = out->shape[2], rows = table->shape[2];
-    if (cla_expect_shape(call, table, "[max_len, E]", CLA_SHAPE(1, 1, rows, out->shape[3])) &&
-        cla_require(call, offset >= 0 && offset + length <= rows,
-                    "positions run from %" PRId64 " to %" PRId64 ", and the table has %" PRId64 " rows", offset,
-                    offset + length - 1, rows)) {
-        const cla_view repeated = cla_broadcast(cla_narrow(*table, 2, offset, length), out->shape);
-        cla_add_dropout(call, &repeated, x, dropout, offset, out);
-    }
+    return cla_expect_shape(call, table, "[max_len, E]", CLA_SHAPE(1, 1, rows, out->shape[3])) &&
+                   cla_require(call, offset >= 0 && offset + length <= rows,
+                               "positions run from %" PRId64 " to %" PRId64 ", and the table has %" PRId64 " rows", offset, offset + length - 1, rows)
+               ? cla_narrow(*table, 2, offset, length)
+               : (cla_view){0};
+}
+
+typedef struct {
+    clattn_encode_args args;
+    dropout_params dropout;
+    cla_view x, table, out;
+} encoding;
+
+// `use` is that of x and the table; `out` has the other.
+static encoding bind_encoding(cla_call *call, const clattn_encode_args *args, int use)
+{
+    encoding bound;
+    cla_read(call, args, &bound.args);
+    cla_known_flags(call, bound.args.flags, 0, "args->flags");
+    cla_expect_position(call, bound.args.offset, "offset");
+    bound.dropout = cla_dropout_params(call, &bound.args.dropout);
+    bound.x = cla_bind(call, &bound.args.x, "x", use | CLA_OPTIONAL);
+    bound.table = cla_bind(call, &bound.args.table, "table", use | CLA_OPTIONAL);
+    bound.out = cla_bind(call, &bound.args.out, "out", use == CLA_IN ? CLA_OUT : CLA_IN);
+    cla_expect_rank(call, cla_present(&bound.x) ? &bound.x : &bound.out, "[L, E] or [B, L, E]", 2, 3);
+    cla_expect_like(call, &bound.x, &bound.out);
+    return bound;
 }
 
 clattn_status clattn_encode(clattn_context *context, const clattn_encode_args *args, const clattn_sync *sync)
 {
     cla_call call;
-    clattn_encode_args own;
     cla_begin(&call, context, sync);
-    cla_read(&call, args, &own);
-    cla_known_flags(&call, own.flags, 0, "args->flags");
-    cla_expect_position(&call, own.offset, "offset");
-    const dropout_params dropout = cla_dropout_params(&call, &own.dropout);
-    const cla_view x = cla_bind(&call, &own.x, "x", CLA_IN | CLA_OPTIONAL);
-    const cla_view table = cla_bind(&call, &own.table, "table", CLA_IN | CLA_OPTIONAL);
-    const cla_view out = cla_bind(&call, &own.out, "out", CLA_OUT);
-    cla_expect_rank(&call, cla_present(&x) ? &x : &out, "[L, E] or [B, L, E]", 2, 3);
-    cla_expect_like(&call, &x, &out);
-    if (cla_present(&table))
-        add_learned(&call, &table, own.offset, &x, &dropout, &out);
-    else
-        add_sinusoids(&call, &own, &x, &dropout, &out);
+    const encoding bound = bind_encoding(&call, args, CLA_IN);
+    if (cla_present(&bound.table)) {
+        const cla_view rows = cla_broadcast(used_rows(&call, &bound.table, bound.args.offset, &bound.out), bound.out.shape);
+        cla_add_dropout(&call, &rows, &bound.x, &bound.dropout, bound.args.offset, &bound.out);
+    } else {
+        add_sinusoids(&call, &bound.args, &bound.x, &bound.dropout, &bound.out);
+    }
+    return cla_end(&call);
+}
+
+clattn_status clattn_encode_backward(clattn_context *context, const clattn_encode_args *grads, const clattn_sync *sync)
+{
+    cla_call call;
+    cla_begin(&call, context, sync);
+    const encoding bound = bind_encoding(&call, grads, CLA_OUT);
+    const cla_view dropped = cla_present(&bound.x) ? bound.x : cla_view_scratch(&call, CLATTN_F32, bound.out.shape, "x");
+    const cla_view sum = cla_zeroed_sum(&call, &bound.table);
+    const cla_view rows = cla_present(&sum) ? used_rows(&call, &sum, bound.args.offset, &bound.out) : sum;
+    cla_add_dropout(&call, &bound.out, NULL, &bound.dropout, bound.args.offset, &dropped);
+    if (cla_present(&rows))
+        cla_accumulate(&call, &dropped, 1, &rows);
+    cla_deliver(&call, &sum, &bound.table);
     return cla_end(&call);
 }
 

@@ -1,31 +1,26 @@
 // The fused engine: chooses a kernel, and how to deal rows and keys out to its work-groups.
+#include "ops/fused.h"
 #include "ops/slices.h"
 
 enum {
-    CPU_TILE_HEAD_LIMIT = 512, // beyond these, a tile no longer fits the stack or the registers
-    GPU_TILE_VALUE_LIMIT = 256,
+    GPU_TILE_VALUE_LIMIT = 256, // beyond it, the output no longer fits the registers
     CPU_FEW_ROWS = 8,
     CPU_STRIP_FLOATS = 32768, // of q and the output in one unit, to stay in the second-level cache
     MIN_SPLIT_KEYS = 128,
     MAX_GPU_UNIT_KEYS = 65536, // more would make one work-group alone a risk to a watchdog
 };
 
-typedef struct {
-    const cla_kernel *kernel;
-    int row_step, max_rows; // a unit has a multiple of the step
-} fused_plan;
-
 #define TYPE_OPTIONS "-DHEAD_SIZE=%d -DVALUE_SIZE=%d -DQ_TYPE=%d -DKV_TYPE=%d"
 #define TYPE_VALUES(desc) (int)(desc)->head_size, (int)(desc)->value_size, (desc)->dtype, (desc)->kv_dtype
 
-static fused_plan rows_plan(cla_call *call, const clattn_attention_desc *desc)
+static cla_fused_plan rows_plan(cla_call *call, const clattn_attention_desc *desc)
 {
     const clattn_context *context = call->context;
     if (context->gpu_shape)
-        return (fused_plan){cla_kernel_get(call, &cla_source_attention_rows_gpu, 4, 64, TYPE_OPTIONS, TYPE_VALUES(desc)),
+        return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_gpu, 4, 64, TYPE_OPTIONS, TYPE_VALUES(desc)),
                             FEW_ROWS_GPU, FEW_ROWS_GPU};
     const int rows = (int)cla_clamp(CPU_STRIP_FLOATS / (desc->head_size + desc->value_size), 1, CPU_FEW_ROWS);
-    return (fused_plan){cla_kernel_get(call, &cla_source_attention_rows_cpu, cla_lanes(context), 1,
+    return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_cpu, cla_lanes(context), 1,
                                        TYPE_OPTIONS " -DROWS=%d", TYPE_VALUES(desc), rows),
                         rows, rows};
 }
@@ -38,7 +33,7 @@ static int64_t gpu_tile_bytes(int team, const cla_tuning *tuning, int64_t value_
     return (keys * (rows + 4) + stage + team + 3 * rows + 4) * (int64_t)sizeof(float);
 }
 
-static fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc *desc)
+static cla_fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc *desc)
 {
     const cla_tuning *tuning = &call->context->tuning;
     const int64_t local_bytes = (int64_t)call->context->device.info.local_memory_bytes;
@@ -51,23 +46,33 @@ static fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc *de
                                               TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d", TYPE_VALUES(desc),
                                               tuning->gpu_attention_quads, tuning->gpu_depth);
     const int rows = TILE_ROWS(kernel ? kernel->team : team, tuning->gpu_attention_quads);
-    return (fused_plan){kernel, rows, rows};
+    return (cla_fused_plan){kernel, rows, rows};
 }
 
-static fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *desc)
+cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source, const clattn_attention_desc *desc)
 {
     const clattn_context *context = call->context;
-    if (context->gpu_shape)
-        return gpu_tiles_plan(call, desc);
-    if (cla_max(desc->head_size, desc->value_size) > CPU_TILE_HEAD_LIMIT)
-        return rows_plan(call, desc);
     const cla_tuning *tuning = &context->tuning;
     const int strip = 2 * cla_lanes(context);
     const int strips = (int)cla_clamp(CPU_STRIP_FLOATS / (strip * (desc->head_size + desc->value_size)), 1, tuning->cpu_strips);
-    return (fused_plan){cla_kernel_get(call, &cla_source_attention_tiles_cpu, cla_lanes(context), 1,
+    return (cla_fused_plan){cla_kernel_get(call, source, cla_lanes(context), 1,
                                        TYPE_OPTIONS " -DSTRIPS=%d -DKEY_BLOCK=%d -DTILE_HEIGHT=%d", TYPE_VALUES(desc),
                                        strips, tuning->cpu_key_block, tuning->cpu_tile_height),
                         strip, strips * strip};
+}
+
+static cla_fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *desc)
+{
+    if (call->context->gpu_shape)
+        return gpu_tiles_plan(call, desc);
+    if (cla_max(desc->head_size, desc->value_size) > CLA_CPU_TILE_HEAD_LIMIT)
+        return rows_plan(call, desc);
+    return cla_strip_plan(call, &cla_source_attention_tiles_cpu, desc);
+}
+
+clattn_attention_desc cla_desc_of(const cla_problem *problem)
+{
+    return (clattn_attention_desc){.dtype = problem->q.dtype, .kv_dtype = problem->k.dtype, .head_size = problem->q.shape[3], .value_size = problem->v.shape[3]};
 }
 
 void cla_fused_prepare(cla_call *call, const clattn_attention_desc *desc)
@@ -77,27 +82,40 @@ void cla_fused_prepare(cla_call *call, const clattn_attention_desc *desc)
     cla_kernel_plain(call, &cla_source_combine_splits);
 }
 
-static fused_plan choose_plan(cla_call *call, const cla_problem *problem)
+static cla_fused_plan choose_plan(cla_call *call, const cla_problem *problem)
 {
     const score_params *score = &problem->scores.params;
-    const clattn_attention_desc desc = {.dtype = problem->q.dtype, .kv_dtype = problem->k.dtype,
-                                        .head_size = problem->q.shape[3], .value_size = problem->v.shape[3]};
+    const clattn_attention_desc desc = cla_desc_of(problem);
     const int few = call->context->gpu_shape ? 2 * FEW_ROWS_GPU : cla_lanes(call->context);
     const bool relative = score->flags & (SCORE_RELATIVE_KEYS | SCORE_RELATIVE_VALUES);
     return relative || score->group * score->queries <= few ? rows_plan(call, &desc) : tiles_plan(call, &desc);
 }
 
-// How many units keep the device busy to the end.
-static int64_t wanted_units(const clattn_context *context)
+int64_t cla_wanted_units(const clattn_context *context)
 {
     return (int64_t)context->device.info.compute_units * (context->gpu_shape ? context->tuning.gpu_groups_per_unit : 2);
 }
 
-// Equal tiles, as large as leaves enough of them.
-static int64_t rows_per_unit(const cla_call *call, const fused_plan *plan, int64_t rows, int64_t pairs)
+int32_t cla_rows_per_unit(const cla_call *call, const cla_fused_plan *plan, const cla_problem *problem)
 {
-    const int64_t tiles = cla_max(CEIL_DIV(rows, plan->max_rows), CEIL_DIV(wanted_units(call->context), pairs));
-    return ROUND_UP(CEIL_DIV(rows, tiles), plan->row_step);
+    const int64_t rows = problem->scores.params.group * problem->q.shape[2], pairs = problem->k.shape[0] * problem->k.shape[1];
+    const int64_t tiles = cla_max(CEIL_DIV(rows, plan->max_rows), CEIL_DIV(cla_wanted_units(call->context), pairs));
+    return (int32_t)ROUND_UP(CEIL_DIV(rows, tiles), plan->row_step);
+}
+
+attention_params cla_fused_params(const cla_problem *problem)
+{
+    return (attention_params){problem->scores.params, cla_view_params(&problem->q), cla_view_params(&problem->k), cla_view_params(&problem->v),
+                              cla_view_params(&problem->out), cla_view_params(&problem->lse), .splits = 1, .value_size = (i32)problem->v.shape[3]};
+}
+
+cla_problem cla_contiguous_inputs(cla_call *call, const cla_problem *problem)
+{
+    cla_problem contiguous = *problem;
+    contiguous.q = cla_input_as(call, &problem->q, problem->q.dtype, CLA_CONTIGUOUS_ROWS);
+    contiguous.k = cla_input_as(call, &problem->k, problem->k.dtype, CLA_CONTIGUOUS_ROWS);
+    contiguous.v = cla_input_as(call, &problem->v, problem->v.dtype, CLA_CONTIGUOUS_ROWS);
+    return contiguous;
 }
 
 // The most splits that this work could use. Unless keys are very many it does not depend on them,
@@ -107,7 +125,7 @@ static int64_t most_splits(const cla_call *call, const cla_problem *problem, int
     const int64_t *out = problem->out.shape;
     const int64_t split_bytes = out[0] * out[1] * out[2] * (out[3] + 2) * (int64_t)sizeof(float);
     const int64_t for_watchdog = call->context->gpu_shape ? CEIL_DIV(problem->k.shape[2], MAX_GPU_UNIT_KEYS) : 1;
-    return cla_min(cla_max(CEIL_DIV(wanted_units(call->context), units), for_watchdog), cla_scratch_budget(call) / split_bytes);
+    return cla_min(cla_max(CEIL_DIV(cla_wanted_units(call->context), units), for_watchdog), cla_scratch_budget(call) / split_bytes);
 }
 
 static cla_view totals_for(cla_call *call, const cla_view *out, int64_t splits)
@@ -115,13 +133,13 @@ static cla_view totals_for(cla_call *call, const cla_view *out, int64_t splits)
     return cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(splits, out->shape[0], out->shape[1], 2 * out->shape[2]), "row totals");
 }
 
-static void attend_with(cla_call *call, const fused_plan *plan, const cla_problem *problem, attention_params params,
+static void attend_with(cla_call *call, const cla_fused_plan *plan, const cla_problem *problem, attention_params params,
                         const cla_view *totals)
 {
     const score_params *score = &params.score;
     const int64_t *out = problem->out.shape;
     const int64_t rows = (int64_t)score->group * score->queries, pairs = score->items * problem->k.shape[1];
-    params.unit_rows = (i32)rows_per_unit(call, plan, rows, pairs);
+    params.unit_rows = cla_rows_per_unit(call, plan, problem);
     const int64_t units = pairs * CEIL_DIV(rows, params.unit_rows), most = most_splits(call, problem, units);
     cla_view parts = {0}, part_totals = {0};
     if (most > 1) {
@@ -154,23 +172,25 @@ static void attend_with(cla_call *call, const fused_plan *plan, const cla_proble
                                  {parts.buffer, part_totals.buffer, problem->out.buffer, problem->lse.buffer, totals->buffer}});
 }
 
-void cla_fused_attend(cla_call *call, const cla_problem *problem)
+void cla_fused_attend(cla_call *call, const cla_problem *given)
 {
     const int mark = cla_scratch_mark(call);
+    cla_problem contiguous = cla_contiguous_inputs(call, given);
+    contiguous.out = cla_output_as(call, &given->out, given->out.dtype, CLA_CONTIGUOUS_ROWS);
+    const cla_problem *problem = &contiguous;
     const int64_t *out = problem->out.shape;
     const bool uniform = problem->scores.params.flags & SCORE_UNIFORM;
-    const attention_params params = {problem->scores.params,         cla_view_params(&problem->q),
-                                     cla_view_params(&problem->k),   cla_view_params(&problem->v),
-                                     cla_view_params(&problem->out), cla_view_params(&problem->lse),
-                                     .value_size = (i32)out[3],      .wants_totals = uniform};
+    attention_params params = cla_fused_params(problem);
+    params.wants_totals = uniform;
     const cla_view totals = totals_for(call, &problem->out, uniform);
-    const fused_plan plan = choose_plan(call, problem);
+    const cla_fused_plan plan = choose_plan(call, problem);
     attend_with(call, &plan, problem, params, &totals);
     if (uniform)
         cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_fill_empty_rows), out[0] * out[1] * out[2],
                                      2.0 * params.score.keys * params.value_size, CLA_PARAMS(params),
                                      problem->scores.buffers, {problem->v.buffer, problem->out.buffer, totals.buffer}});
+    cla_deliver(call, &problem->out, &given->out);
     cla_scratch_rewind(call, mark);
-    if (cla_present(&problem->weights))
-        cla_weights_in_slices(call, problem);
+    if (cla_present(&given->weights))
+        cla_weights_in_slices(call, given);
 }

@@ -145,3 +145,52 @@ void cla_project(cla_call *call, const cla_projection *projection, const cla_vie
     cla_deliver(call, &written, out);
     cla_scratch_rewind(call, mark);
 }
+
+// The weights as a matrix [outputs, inputs].
+static cla_view plain_weights(cla_call *call, const cla_projection *projection)
+{
+    const int64_t *shape = projection->weights.shape;
+    if (!projection->panel_width)
+        return cla_narrow(projection->weights, 3, 0, projection->inputs);
+    const cla_view matrix = cla_view_scratch(call, projection->weights.dtype, CLA_SHAPE(1, 1, shape[2], shape[1] * shape[3]), "weight");
+    const cla_view plain = cla_transposed(matrix), panels = as_panels(&plain, 0, shape[1], shape[3]);
+    cla_copy(call, &projection->weights, &panels);
+    return cla_narrow(plain, 2, 0, projection->outputs);
+}
+
+// c += a b^T with the engine's own product.
+static void add_product(cla_call *call, clattn_engine engine, cla_view a, cla_view b, cla_view c)
+{
+    cla_flatten_rows(&c);
+    if (engine == CLATTN_ENGINE_FUSED || a.shape[3] == 0) {
+        cla_matmul(call, &a, &b, &c, true);
+        return;
+    }
+    const int mark = cla_scratch_mark(call);
+    const int64_t depth = ROUND_UP(a.shape[3], CLA_BLAS_DEPTH_STEP);
+    const cla_view packed_a = cla_padded_copy(call, &a, a.shape[2], depth), packed_b = cla_padded_copy(call, &b, b.shape[2], depth);
+    const cla_view product = cla_view_scratch(call, CLATTN_F32, c.shape, c.name);
+    cla_blas_matmul(call, &packed_a, &packed_b, &product, false);
+    cla_accumulate(call, &product, 1, &c);
+    cla_scratch_rewind(call, mark);
+}
+
+void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out_grad,
+                          const cla_view *x_grad, const cla_view *weight_grad, const cla_view *bias_grad)
+{
+    if (!cla_ok(call))
+        return;
+    const int mark = cla_scratch_mark(call);
+    cla_view upstream = cla_input_as(call, out_grad, out_grad->dtype, CLA_EVEN_ROWS);
+    cla_flatten_rows(&upstream);
+    if (cla_present(x_grad))
+        add_product(call, projection->engine, upstream, cla_transposed(plain_weights(call, projection)), *x_grad);
+    if (cla_present(weight_grad)) {
+        cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
+        cla_flatten_rows(&rows);
+        add_product(call, projection->engine, cla_transposed(upstream), cla_transposed(rows), *weight_grad);
+    }
+    if (cla_present(bias_grad))
+        cla_accumulate(call, &upstream, 1, bias_grad);
+    cla_scratch_rewind(call, mark);
+}

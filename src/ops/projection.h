@@ -37,4 +37,8 @@ typedef struct {
 void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out,
                  const cla_padding *padding);
 
+// Adds to those of the three gradients that are present, which come from cla_zeroed_sum().
+void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out_grad,
+                          const cla_view *x_grad, const cla_view *weight_grad, const cla_view *bias_grad);
+
 #endif

@@ -1,5 +1,7 @@
 #include "ops/rotary.h"
 
+#include <clattn/training.h>
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -82,7 +84,7 @@ void cla_rotate(cla_call *call, const cla_rotation *rotation, const cla_view *x,
                             .max_start = rotation->max_start,
                             .table_rows = by_position ? rotation->cos.shape[2] : 0,
                             .heads = (i32)x->shape[1],
-                            .interleaved = rotation->interleaved};
+                            .interleaved = rotation->interleaved, .direction = rotation->inverse ? -1 : 1};
     if (cla_ensure(call, x->shape[1] <= INT32_MAX, CLATTN_UNSUPPORTED, "%s has over 2^31 heads", x->name))
         cla_launch_grid(call, &params.grid, shape,
                         (cla_work){cla_kernel_plain(call, &cla_source_rotate_pairs), CLA_PARAMS(params),
@@ -129,8 +131,7 @@ static void bind_tables(cla_call *call, const clattn_rope_args *args, const cla_
                  highest + args->offset, cos.shape[2]);
 }
 
-clattn_status clattn_rope(clattn_context *context, const clattn_rope_args *args, const clattn_rotary *rotary,
-                          const clattn_sync *sync)
+static clattn_status rope(clattn_context *context, const clattn_rope_args *args, const clattn_rotary *rotary, bool inverse, const clattn_sync *sync)
 {
     cla_call call;
     clattn_rope_args own;
@@ -145,8 +146,7 @@ clattn_status clattn_rope(clattn_context *context, const clattn_rope_args *args,
     cla_expect_like(&call, &out, &x);
     const int64_t width = cla_rotary_width(&call, &settings, x.shape[3]);
     cla_rotation rotation = {.pairs = width / 2,
-                             .interleaved = settings.flags & CLATTN_ROTARY_INTERLEAVED,
-                             .positions = cla_bind_positions(&call, &own.positions, x.shape[0], x.shape[2]),
+                             .interleaved = settings.flags & CLATTN_ROTARY_INTERLEAVED, .inverse = inverse, .positions = cla_bind_positions(&call, &own.positions, x.shape[0], x.shape[2]),
                              .step = 1,
                              .offset = own.offset};
     if (own.cos.rank == 0 && own.sin.rank == 0)
@@ -162,4 +162,14 @@ clattn_status clattn_rope(clattn_context *context, const clattn_rope_args *args,
         cla_copy(&call, &from, &to);
     }
     return cla_end(&call);
+}
+
+clattn_status clattn_rope(clattn_context *context, const clattn_rope_args *args, const clattn_rotary *rotary, const clattn_sync *sync)
+{
+    return rope(context, args, rotary, false, sync);
+}
+
+clattn_status clattn_rope_backward(clattn_context *context, const clattn_rope_args *args, const clattn_rotary *rotary, const clattn_sync *sync)
+{
+    return rope(context, args, rotary, true, sync);
 }

@@ -17,7 +17,7 @@ bool cla_expect_position(cla_call *call, int64_t position, const char *name);
 // A token's position is (positions[b, i] or i, plus starts[b]) * step + offset.
 typedef struct {
     int64_t pairs;
-    bool interleaved;
+    bool interleaved, inverse;
     cla_view frequencies;
     cla_view cos, sin;  // instead of frequencies
     cla_view positions; // [B or 1, L], optional

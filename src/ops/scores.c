@@ -118,7 +118,8 @@ static void bind_masks(cla_call *call, const clattn_scores *options, const cla_s
                                     bind_mask(call, &options->keep_mask, "keep_mask", CLA_ANY_TYPE, sizes), CLATTN_BOOL);
     params->ignore = attach_broadcast(call, scores, CLA_IGNORE, SCORE_IGNORE,
                                       bind_mask(call, &options->ignore_mask, "ignore_mask", CLA_ANY_TYPE, sizes), CLATTN_BOOL);
-    params->bias = attach_broadcast(call, scores, CLA_BIAS, SCORE_BIAS, bind_mask(call, &options->bias, "bias", 0, sizes), CLATTN_F32);
+    scores->bias = bind_mask(call, &options->bias, "bias", 0, sizes);
+    params->bias = attach_broadcast(call, scores, CLA_BIAS, SCORE_BIAS, scores->bias, CLATTN_F32);
 
     // A keep mask that is the same for all rows is a key mask, whose padding the kernels skip.
     if ((params->flags & (SCORE_KEEP | SCORE_KEY_MASK)) == SCORE_KEEP && params->keep.stride[1] == 0 &&
@@ -161,6 +162,7 @@ static void bind_t5(cla_call *call, const clattn_scores *options, int64_t heads,
                      "; expected at least %d buckets, and a distance above %" PRId64,
                      buckets, distance, two_sided ? 4 : 2, exact))
         return;
+    scores->t5_bias = table;
     scores->t5 = (t5_params){(i32)buckets, (i32)heads, (i32)distance, two_sided, table.offset};
     scores->params.t5_reach = (i32)distance;
     const cla_view expanded = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, heads, 2 * distance + 1), "t5_bias");
@@ -173,15 +175,15 @@ static void bind_tables(cla_call *call, const clattn_scores *options, const cla_
 {
     score_params *params = &scores->params;
     const cla_view slopes = bind_table(call, &options->alibi_slopes, "alibi_slopes", "[H]", 1, sizes->heads);
-    const cla_view sinks = bind_table(call, &options->sinks, "sinks", "[H]", 1, sizes->heads);
+    scores->sinks = bind_table(call, &options->sinks, "sinks", "[H]", 1, sizes->heads);
     scores->relative_keys = bind_table(call, &options->relative_keys, "relative_keys", "[2c+1, D]", 2, sizes->head_size);
     scores->relative_values = bind_table(call, &options->relative_values, "relative_values", "[2c+1, Dv]", 2, sizes->value_size);
     attach(scores, CLA_SLOPES, SCORE_ALIBI, &slopes);
-    attach(scores, CLA_SINKS, SCORE_SINKS, &sinks);
+    attach(scores, CLA_SINKS, SCORE_SINKS, &scores->sinks);
     attach(scores, CLA_RELATIVE_KEYS, SCORE_RELATIVE_KEYS, &scores->relative_keys);
     attach(scores, CLA_RELATIVE_VALUES, SCORE_RELATIVE_VALUES, &scores->relative_values);
     params->slopes = slopes.offset;
-    params->sinks = sinks.offset;
+    params->sinks = scores->sinks.offset;
     params->relative_keys = scores->relative_keys.offset;
     params->relative_values = scores->relative_values.offset;
     params->key_reach = shaw_reach(call, &scores->relative_keys);

@@ -106,12 +106,6 @@ cla_view cla_all_rows(const cla_view *array, int64_t columns)
     return cla_narrow(cla_reshape(*array, CLA_SHAPE(1, 1, shape[0] * shape[1] * shape[2], shape[3])), 3, 0, columns);
 }
 
-void cla_unpad(cla_call *call, const cla_view *array, const cla_view *target)
-{
-    if (cla_present(target))
-        cla_copy(call, array, target);
-}
-
 void cla_slice_launch(cla_call *call, const cla_slice *slice, const cla_kernel *kernel, int32_t reach, cl_mem first,
                       cl_mem second)
 {
@@ -158,24 +152,22 @@ static cla_view seen_keys(cla_call *call, const cla_slice *slice, const cla_view
     return copy;
 }
 
-cla_view cla_slice_apply(cla_call *call, const cla_slice *slice, const cla_view *weights, const cla_view *keys,
-                         const cla_view *table, const cla_view *target)
+void cla_slice_apply(cla_call *call, const cla_slice *slice, const cla_view *weights, const cla_view *keys,
+                     const cla_view *table, const cla_view *target)
 {
-    const cla_view folded =
-        cla_present(table) ? cla_slice_fold(call, slice, weights, (int32_t)(table->shape[2] / 2)) : (cla_view){0};
     const int mark = cla_scratch_mark(call);
     const cla_view columns = cla_transposed(seen_keys(call, slice, keys, weights));
     const cla_view result = cla_slice_scratch(call, slice, columns.shape[2], target->name);
     const cla_view weight_matrices = cla_by_key_head(slice, weights), result_matrices = cla_by_key_head(slice, &result);
     slice->product(call, &weight_matrices, &columns, &result_matrices, false);
     if (cla_present(table)) {
+        const cla_view folded = cla_slice_fold(call, slice, weights, (int32_t)(table->shape[2] / 2));
         const cla_view a = cla_all_rows(&folded, table->shape[2]), b = cla_transposed(*table);
         const cla_view c = cla_all_rows(&result, table->shape[3]);
         cla_matmul(call, &a, &b, &c, true);
     }
     cla_unpad(call, &result, target);
     cla_scratch_rewind(call, mark);
-    return folded;
 }
 
 cla_view cla_slice_weights(cla_call *call, const cla_slice *slice)

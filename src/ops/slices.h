@@ -36,9 +36,6 @@ cla_view cla_slice_scratch(cla_call *call, const cla_slice *slice, int64_t colum
 cla_view cla_by_key_head(const cla_slice *slice, const cla_view *array);
 cla_view cla_all_rows(const cla_view *array, int64_t columns);
 
-// Copies an array, less its padding, to a view if that is present.
-void cla_unpad(cla_call *call, const cla_view *array, const cla_view *target);
-
 // Launches a kernel that uses slice.cl on every row.
 void cla_slice_launch(cla_call *call, const cla_slice *slice, const cla_kernel *kernel, int32_t reach, cl_mem first,
                       cl_mem second);
@@ -47,9 +44,8 @@ void cla_slice_launch(cla_call *call, const cla_slice *slice, const cla_kernel *
 cla_view cla_slice_scores(cla_call *call, const cla_slice *slice, const cla_view *rows, const cla_view *keys,
                           const cla_view *table);
 
-// weights x keys into `target`, plus the same with Shaw's `table`. Returns the weights folded by
-// distance, if there is a table.
-cla_view cla_slice_apply(cla_call *call, const cla_slice *slice, const cla_view *weights, const cla_view *keys,
+// weights x keys into `target`, plus the same with Shaw's `table`.
+void cla_slice_apply(cla_call *call, const cla_slice *slice, const cla_view *weights, const cla_view *keys,
                          const cla_view *table, const cla_view *target);
 
 // The sums of `scores` by clipped distance, [items, heads, rows, 2 * reach + 1].

@@ -11,6 +11,8 @@ typedef struct {
     clattn_scores scores;
     cla_operand out, weights, lse;
     clattn_attention_args args;
+    clattn_attention_grads grads;
+    clattn_score_grads score_grads;
 } attention_state;
 
 static void release_plan(void *plan)
@@ -98,7 +100,7 @@ void cla_attention_trial(cla_trial *trial, const void *spec)
         own->timer.measure(trial, run, &state, own->timer.user);
         return;
     }
-    const cla_reference_result expected = cla_reference_attend(trial, &state.reference);
+    const cla_reference_result expected = cla_reference_attend(trial, &state.reference, own->weights);
     cla_operand_expect(trial, &state.out, "out", &expected.out);
     if (own->weights) {
         cla_operand_expect(trial, &state.weights, "weights", &expected.weights);
@@ -131,7 +133,38 @@ void cla_merge_trial(cla_trial *trial, const void *spec)
     const clattn_merge_args args = {sizeof args, 0, state.args.out, lse.tensor, other_out, other_lse, state.args.out, lse.tensor};
     cla_try(trial, clattn_attention_merge(cla_trial_context(trial), &args, NULL));
 
-    const cla_reference_result expected = cla_reference_attend(trial, &state.reference);
+    const cla_reference_result expected = cla_reference_attend(trial, &state.reference, false);
     cla_operand_expect(trial, &state.out, "the merged output", &expected.out);
     cla_operand_expect(trial, &lse, "the merged lse", &expected.lse);
+}
+
+static void run_both_passes(cla_trial *trial, void *prepared)
+{
+    const attention_state *state = prepared;
+    run(trial, prepared);
+    cla_try(trial, clattn_attention_backward(state->plan, &state->args, &state->scores, &state->grads, &state->score_grads, NULL));
+}
+
+static cla_array reference_output(cla_trial *trial, const void *reference)
+{
+    return cla_reference_attend(trial, reference, false).out;
+}
+
+void cla_attention_backward_trial(cla_trial *trial, const void *spec)
+{
+    const cla_attention_case *own = spec;
+    attention_state state = prepare(trial, own);
+    cla_leaves *leaves = cla_trial_memory(trial, 1, sizeof *leaves);
+    const cla_operand upstream = cla_operand_random(trial, (cla_operand_spec){own->dtype, 4, state.out.values.shape, own->gaps}, 1);
+    state.grads = (clattn_attention_grads){sizeof state.grads, .out = upstream.tensor};
+    state.grads.q = cla_add_leaf(trial, leaves, "q", state.args.q, state.reference.q);
+    state.grads.k = cla_add_leaf(trial, leaves, "k", state.args.k, state.reference.k);
+    state.grads.v = cla_add_leaf(trial, leaves, "v", state.args.v, state.reference.v);
+    state.score_grads = cla_score_leaves(trial, leaves, &state.scores, &state.reference);
+    if (own->timer.measure)
+        state.args.lse = lse_output(trial, own).tensor;
+    run_both_passes(trial, &state);
+    cla_check_leaves(trial, leaves, &upstream.values, cla_tolerance(own->dtype), own->timer.measure ? 1 : 2, reference_output, &state.reference);
+    if (own->timer.measure)
+        own->timer.measure(trial, run_both_passes, &state, own->timer.user);
 }

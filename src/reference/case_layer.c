@@ -49,6 +49,7 @@ typedef struct {
     cla_reference_layer reference;
     clattn_scores scores;
     clattn_layer_args args;
+    clattn_layer_weights weights;
     cla_operand out;
 } layer_state;
 
@@ -66,10 +67,10 @@ static void create_layer(cla_trial *trial, layer_state *state)
         state->reference.weights[i] = weights[i].values;
         state->reference.biases[i] = biases[i].values;
     }
-    const clattn_layer_weights all = {sizeof all, 0, weights[0].tensor, weights[1].tensor, weights[2].tensor, weights[3].tensor,
+    state->weights = (clattn_layer_weights){sizeof state->weights, 0, weights[0].tensor, weights[1].tensor, weights[2].tensor, weights[3].tensor,
                                       biases[0].tensor, biases[1].tensor, biases[2].tensor, biases[3].tensor};
     const clattn_layer_desc desc = {sizeof desc, 0, cla_trial_engine(trial), size->dtype, size->dtype, size->dtype, size->heads, .rotary = spec->rotary};
-    cla_try(trial, clattn_layer_create(cla_trial_context(trial), &desc, &all, &state->layer));
+    cla_try(trial, clattn_layer_create(cla_trial_context(trial), &desc, &state->weights, &state->layer));
     cla_trial_defer(trial, release_layer, state->layer);
 }
 
@@ -138,4 +139,31 @@ void cla_layer_trial(cla_trial *trial, const void *spec)
                       cla_tolerance(size->dtype) * (size->dtype == CLATTN_F32 ? 1 : 2), 1e-2);
     if (size->timer.measure)
         size->timer.measure(trial, run, &state, size->timer.user);
+}
+
+static cla_array reference_output(cla_trial *trial, const void *reference)
+{
+    return cla_reference_run_layer(trial, reference);
+}
+
+void cla_layer_backward_trial(cla_trial *trial, const void *spec)
+{
+    static const char *const names[] = {"q_weight", "k_weight", "v_weight", "out_weight", "q_bias", "k_bias", "v_bias", "out_bias"};
+    const cla_attention_case *size = &((const cla_layer_case *)spec)->attention;
+    const layer_state state = prepare(trial, spec);
+    const cla_reference_layer *reference = &state.reference;
+    cla_leaves *leaves = cla_trial_memory(trial, 1, sizeof *leaves);
+    const cla_operand upstream = cla_operand_random(trial, (cla_operand_spec){size->dtype, 3, state.out.values.shape, size->gaps}, 1);
+    clattn_layer_grads grads = {sizeof grads, .out = upstream.tensor};
+    grads.x = cla_add_leaf(trial, leaves, "x", state.args.x, reference->inputs[0]);
+    grads.key = cla_add_leaf(trial, leaves, "key", state.args.key, reference->inputs[1]);
+    grads.value = cla_add_leaf(trial, leaves, "value", state.args.value, reference->inputs[2]);
+    clattn_layer_weights weights = state.weights;
+    clattn_tensor *const all[] = {&weights.q_weight, &weights.k_weight, &weights.v_weight, &weights.out_weight,
+                                  &weights.q_bias,   &weights.k_bias,   &weights.v_bias,   &weights.out_bias};
+    for (int i = 0; i < 8; i++)
+        *all[i] = cla_add_leaf(trial, leaves, names[i], *all[i], i < 4 ? reference->weights[i] : reference->biases[i - 4]);
+    const clattn_score_grads score_grads = cla_score_leaves(trial, leaves, &state.scores, &reference->attention);
+    cla_try(trial, clattn_layer_backward(state.layer, &state.args, &state.scores, &grads, &weights, &score_grads, NULL));
+    cla_check_leaves(trial, leaves, &upstream.values, cla_tolerance(size->dtype), 1, reference_output, reference);
 }

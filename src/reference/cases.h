@@ -86,4 +86,29 @@ cla_trial_body cla_linear_trial;
 cla_trial_body cla_encode_trial;
 cla_trial_body cla_rope_trial;
 
+// The same cases through the backward pass, against finite differences of the reference.
+cla_trial_body cla_attention_backward_trial;
+cla_trial_body cla_layer_backward_trial;
+
+// A gradient that the library wrote, and the reference's values that it is the gradient of.
+typedef struct {
+    const char *name;
+    cla_array values;
+    cla_operand gradient;
+} cla_leaf;
+
+enum { CLA_MAX_LEAVES = 16 };
+typedef struct {
+    cla_leaf leaves[CLA_MAX_LEAVES];
+    int count;
+} cla_leaves;
+
+// Adds a leaf for `tensor`, if it is present, and returns where its gradient goes.
+clattn_tensor cla_add_leaf(cla_trial *trial, cla_leaves *leaves, const char *name, clattn_tensor tensor, cla_array values);
+clattn_score_grads cla_score_leaves(cla_trial *trial, cla_leaves *leaves, const clattn_scores *scores, const cla_reference_attention *reference);
+
+// Checks each leaf along random directions. The loss is `upstream` times what `forward` gives.
+void cla_check_leaves(cla_trial *trial, cla_leaves *leaves, const cla_array *upstream, double tolerance, int directions,
+                      cla_array (*forward)(cla_trial *, const void *), const void *reference);
+
 #endif

@@ -188,15 +188,15 @@ double cla_reference_row(const cla_reference_attention *attention, int64_t b, in
     return lse;
 }
 
-cla_reference_result cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention)
+cla_reference_result cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention, bool keep_weights)
 {
     const int64_t *q = attention->q.shape, keys = attention->k.shape[2], size = attention->v.shape[3];
     const cla_reference_result result = {cla_array_zeros(trial, CLA_AXES(q[0], q[1], q[2], size)),
-                                         cla_array_zeros(trial, CLA_AXES(q[0], q[1], q[2], keys)),
+                                         cla_array_zeros(trial, keep_weights ? CLA_AXES(q[0], q[1], q[2], keys) : CLA_AXES(1, 1, 1, keys)),
                                          cla_array_zeros(trial, CLA_AXES(1, q[0], q[1], q[2]))};
     for (int64_t row = 0; row < q[0] * q[1] * q[2]; row++)
         result.lse.data[row] = cla_reference_row(attention, row / q[2] / q[1], row / q[2] % q[1], row % q[2],
-                                                 result.weights.data + row * keys, result.out.data + row * size);
+                                                 result.weights.data + (keep_weights ? row * keys : 0), result.out.data + row * size);
     return result;
 }
 
@@ -221,7 +221,7 @@ cla_array cla_reference_run_layer(cla_trial *trial, const cla_reference_layer *l
         if (layer->rotary && i < 2)
             cla_reference_rope(heads[i], layer->rotary, &layer->positions, i == 0 && !layer->positions.data ? attention.options.query_offset : 0);
     }
-    const cla_array out = cla_reference_attend(trial, &attention).out;
+    const cla_array out = cla_reference_attend(trial, &attention, false).out;
     const cla_array merged = {exchange_middle(trial, out.data, out.shape).data, {1, out.shape[0], out.shape[2], out.shape[1] * out.shape[3]}};
     return cla_reference_linear(trial, &merged, &layer->weights[3], &layer->biases[3]);
 }

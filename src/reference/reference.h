@@ -44,7 +44,7 @@ double cla_reference_row(const cla_reference_attention *attention, int64_t b, in
 typedef struct {
     cla_array out, weights, lse;
 } cla_reference_result;
-cla_reference_result cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention);
+cla_reference_result cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention, bool keep_weights);
 
 typedef struct {
     cla_array inputs[3], weights[4], biases[4];

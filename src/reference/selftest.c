@@ -27,6 +27,8 @@ static const struct {
     {"merging", cla_merge_trial, &(const cla_attention_case){1, 2, 1, 3, 19, D, DV, CLA_WITH_CAUSAL}},
     {"layer", cla_layer_trial, &(const cla_layer_case){{2, 2, 1, 9, 9, D, DV, CLA_WITH_LENGTHS}, {18}, true}},
     {"layer through a KV cache", cla_layer_trial, &(const cla_layer_case){{2, 2, 1, 5, 5, D, DV, CLA_WITH_CAUSAL}, {18}, false, &rotary, 2}},
+    {"gradients", cla_attention_backward_trial, &(const cla_attention_case){1, 2, 1, 19, 21, D, DV, CLA_WITH_CAUSAL | CLA_WITH_DROPOUT, .weights = true}},
+    {"gradients of every option", cla_attention_backward_trial, &(const cla_attention_case){1, 2, 1, 5, 19, D, DV, CLA_WITH_ALL & ~CLA_WITH_SCALE}},
 };
 
 clattn_status clattn_selftest(clattn_context *context, clattn_engine engine, clattn_selftest_fn report, void *user)
