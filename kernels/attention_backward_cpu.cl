@@ -7,9 +7,9 @@
 
 #define HEAD_STRIPS CEIL_DIV(HEAD_SIZE, STRIP)
 #define VALUE_STRIPS CEIL_DIV(VALUE_SIZE, STRIP)
-#define Q_PITCH BLOCK_PITCH(HEAD_STRIPS * STRIP)
-#define GRAD_PITCH BLOCK_PITCH(VALUE_STRIPS * STRIP)
-#define SCORE_PITCH BLOCK_PITCH(STRIPS * STRIP)
+#define Q_PITCH BLOCK_PITCH(HEAD_STRIPS *STRIP)
+#define GRAD_PITCH BLOCK_PITCH(VALUE_STRIPS *STRIP)
+#define SCORE_PITCH BLOCK_PITCH(STRIPS *STRIP)
 
 typedef struct {
     floatv q[HEAD_PADDED * 2], out_grad[VALUE_PADDED * 2], q_grad[HEAD_PADDED * 2]; // [size][2]
@@ -26,19 +26,24 @@ typedef struct {
 } tile_state;
 
 // Loads a strip's rows as they are stored. Those past `count` are zero, and so add nothing.
-INLINE void load_rows(const view_params *view, global const void *data, int size, const score_row *rows, int count,
-                      float factor, floatv *block, int pitch)
+INLINE void load_rows(const view_params *view, global const void *data, int size,
+                      const score_row *rows, int count, float factor, floatv *block, int pitch)
 {
-    NO_UNROLL for (int r = 0; r < STRIP; r++)
-        NO_UNROLL for (int d = 0; d < ROUND_UP(size, STRIP); d += LANES)
-            block[r * pitch + d / LANES] = factor * load_lanes(view->type, data, row_start(view, &rows[r]) + d, 1, r < count ? size - d : 0);
+    NO_UNROLL
+    for (int r = 0; r < STRIP; r++)
+        NO_UNROLL
+    for (int d = 0; d < ROUND_UP(size, STRIP); d += LANES)
+        block[r * pitch + d / LANES] =
+            factor * load_lanes(view->type, data, row_start(view, &rows[r]) + d, 1,
+                                r < count ? size - d : 0);
 }
 
 // A hidden key may hold NaN, which its zero gradient must not pass on. One that a row sees has
 // already made that row's log-sum-exp or output NaN.
 INLINE void clear_nonfinite(floatv *block, int keys, int size, int pitch)
 {
-    NO_UNROLL for (int i = 0; i < keys * CEIL_DIV(size, LANES); i++) {
+    NO_UNROLL
+    for (int i = 0; i < keys * CEIL_DIV(size, LANES); i++) {
         floatv *values = block + i / CEIL_DIV(size, LANES) * pitch + i % CEIL_DIV(size, LANES);
         *values = nonfinite_bits(*values) != 0 ? (floatv)0 : *values;
     }
@@ -46,21 +51,35 @@ INLINE void clear_nonfinite(floatv *block, int keys, int size, int pitch)
 
 // Fills strip `s`'s columns of the weights and score gradients for the keys in `seen`, which start
 // `skipped` into the block, and adds to its rows' gradient.
-INLINE void strip_gradients(const score_params *p, int flags, const score_data *data, tile_state *tile, int s, int2 seen, int skipped)
+INLINE void strip_gradients(const score_params *p, int flags, const score_data *data,
+                            tile_state *tile, int s, int2 seen, int skipped)
 {
     strip_state *strip = &tile->strips[s];
     const int count = seen.y - seen.x;
     const float *keys = (const float *)(tile->k + skipped * K_PITCH);
     floatv scores[KEY_BLOCK * 2], grads[KEY_BLOCK * 2], kept[KEY_BLOCK * 2], slopes[KEY_BLOCK * 2];
 
-    const strip_product keys_by_queries = {.c = scores, .c_row_step = 2, .a = keys, .a_row_step = K_PITCH * LANES, .a_step = 1,
-                                           .b = strip->q, .b_step = 2, .depth = HEAD_SIZE};
-    const strip_product values_by_grads = {.c = grads, .c_row_step = 2, .a = (const float *)(tile->v + skipped * V_PITCH),
-                                           .a_row_step = V_PITCH * LANES, .a_step = 1, .b = strip->out_grad, .b_step = 2, .depth = VALUE_SIZE};
+    const strip_product keys_by_queries = {.c = scores,
+                                           .c_row_step = 2,
+                                           .a = keys,
+                                           .a_row_step = K_PITCH * LANES,
+                                           .a_step = 1,
+                                           .b = strip->q,
+                                           .b_step = 2,
+                                           .depth = HEAD_SIZE};
+    const strip_product values_by_grads = {.c = grads,
+                                           .c_row_step = 2,
+                                           .a = (const float *)(tile->v + skipped * V_PITCH),
+                                           .a_row_step = V_PITCH * LANES,
+                                           .a_step = 1,
+                                           .b = strip->out_grad,
+                                           .b_step = 2,
+                                           .depth = VALUE_SIZE};
     multiply_strip(&keys_by_queries, count);
     multiply_strip(&values_by_grads, count);
     const bool plain = !(flags & (SCORE_SOFTCAP | SCORE_DROPOUT));
-    NO_UNROLL for (int i = 0; !plain && i < count * 2; i++) {
+    NO_UNROLL
+    for (int i = 0; !plain && i < count * 2; i++) {
         slopes[i] = cap_slope(p, scores[i]);
         kept[i] = 1;
     }
@@ -68,31 +87,50 @@ INLINE void strip_gradients(const score_params *p, int flags, const score_data *
         drop_strip(p, &strip->lanes, seen, kept);
     adjust_strip(p, flags, data, &strip->lanes, seen, scores);
 
-    floatv *weights = tile->weights + skipped * SCORE_PITCH + 2 * s, *score_grads = tile->score_grads + skipped * SCORE_PITCH + 2 * s;
-    const floatv lse[2] = {strip->lse[0], strip->lse[1]}, mean[2] = {strip->mean[0], strip->mean[1]};
+    floatv *weights = tile->weights + skipped * SCORE_PITCH + 2 * s,
+           *score_grads = tile->score_grads + skipped * SCORE_PITCH + 2 * s;
+    const floatv lse[2] = {strip->lse[0], strip->lse[1]},
+                 mean[2] = {strip->mean[0], strip->mean[1]};
     for (int j = 0; j < count; j++) {
-        UNROLL for (int h = 0; h < 2; h++) {
+        UNROLL
+        for (int h = 0; h < 2; h++) {
             const int i = 2 * j + h;
             const floatv weight = exp_nonpositive(scores[i] - lse[h]);
             weights[j * SCORE_PITCH + h] = plain ? weight : weight * kept[i];
-            score_grads[j * SCORE_PITCH + h] = plain ? weight * (grads[i] - mean[h]) : weight * (grads[i] * kept[i] - mean[h]) * slopes[i];
+            score_grads[j * SCORE_PITCH + h] =
+                plain ? weight * (grads[i] - mean[h])
+                      : weight * (grads[i] * kept[i] - mean[h]) * slopes[i];
         }
     }
 
-    const strip_product keys_by_score_grads = {.c = strip->q_grad, .c_row_step = 2, .a = keys, .a_row_step = 1, .a_step = K_PITCH * LANES,
-                                               .b = score_grads, .b_step = SCORE_PITCH, .depth = count, .accumulate = true,
+    const strip_product keys_by_score_grads = {.c = strip->q_grad,
+                                               .c_row_step = 2,
+                                               .a = keys,
+                                               .a_row_step = 1,
+                                               .a_step = K_PITCH * LANES,
+                                               .b = score_grads,
+                                               .b_step = SCORE_PITCH,
+                                               .depth = count,
+                                               .accumulate = true,
                                                .keep = {(floatv)1, (floatv)1}};
     multiply_strip(&keys_by_score_grads, HEAD_SIZE);
 }
 
 // sums[key] += the sum over the strips in `active` of by_key[key][row] * by_row[row].
-INLINE void add_to_keys(global float *sums, int strips, int keys, const floatv *by_key, const floatv *by_row, int pitch, int2 active)
+INLINE void add_to_keys(global float *sums, int strips, int keys, const floatv *by_key,
+                        const floatv *by_row, int pitch, int2 active)
 {
     floatv results[KEY_BLOCK * 2];
-    NO_UNROLL for (int column = 0; column < strips; column++) {
-        const strip_product product = {.c = results, .c_row_step = 2, .a = (const float *)(by_key + 2 * active.x),
-                                       .a_row_step = SCORE_PITCH * LANES, .a_step = 1, .b = by_row + active.x * STRIP * pitch + 2 * column,
-                                       .b_step = pitch, .depth = (active.y - active.x) * STRIP};
+    NO_UNROLL
+    for (int column = 0; column < strips; column++) {
+        const strip_product product = {.c = results,
+                                       .c_row_step = 2,
+                                       .a = (const float *)(by_key + 2 * active.x),
+                                       .a_row_step = SCORE_PITCH * LANES,
+                                       .a_step = 1,
+                                       .b = by_row + active.x * STRIP * pitch + 2 * column,
+                                       .b_step = pitch,
+                                       .depth = (active.y - active.x) * STRIP};
         multiply_strip(&product, keys);
         for (int j = 0; j < keys; j++) {
             global float *at = sums + (j * strips + column) * STRIP;
@@ -105,13 +143,17 @@ INLINE void add_to_keys(global float *sums, int strips, int keys, const floatv *
 INLINE void clear_columns(tile_state *tile, int s, int first, int end)
 {
     for (int j = first; j < end; j++) {
-        UNROLL for (int h = 0; h < 2; h++)
-            tile->weights[j * SCORE_PITCH + 2 * s + h] = tile->score_grads[j * SCORE_PITCH + 2 * s + h] = 0;
+        UNROLL
+        for (int h = 0; h < 2; h++)
+            tile->weights[j * SCORE_PITCH + 2 * s + h] =
+                tile->score_grads[j * SCORE_PITCH + 2 * s + h] = 0;
     }
 }
 
-INLINE void begin_strip(const backward_params *p, const score_data *data, const attention_unit *unit, tile_state *tile, int s,
-                        global const void *q, global const void *out, global const float *lse, global const void *out_grad)
+INLINE void begin_strip(const backward_params *p, const score_data *data,
+                        const attention_unit *unit, tile_state *tile, int s, global const void *q,
+                        global const void *out, global const float *lse,
+                        global const void *out_grad)
 {
     const attention_params *forward = &p->forward;
     strip_state *strip = &tile->strips[s];
@@ -119,13 +161,18 @@ INLINE void begin_strip(const backward_params *p, const score_data *data, const 
     floatv outputs[VALUE_PADDED * 2];
     describe_strip(forward, data, unit, s * STRIP, strip->rows, &strip->lanes);
     load_strip(Q_TYPE, &forward->q, q, HEAD_SIZE, strip->rows, forward->score.scale, strip->q);
-    load_strip(p->out_grad.type, &p->out_grad, out_grad, VALUE_SIZE, strip->rows, 1, strip->out_grad);
+    load_strip(p->out_grad.type, &p->out_grad, out_grad, VALUE_SIZE, strip->rows, 1,
+               strip->out_grad);
     load_strip(forward->out.type, &forward->out, out, VALUE_SIZE, strip->rows, 1, outputs);
-    load_rows(&forward->q, q, HEAD_SIZE, strip->rows, count, forward->score.scale, tile->q + s * STRIP * Q_PITCH, Q_PITCH);
-    load_rows(&p->out_grad, out_grad, VALUE_SIZE, strip->rows, count, 1, tile->out_grad + s * STRIP * GRAD_PITCH, GRAD_PITCH);
-    NO_UNROLL for (int h = 0; h < 2; h++) {
+    load_rows(&forward->q, q, HEAD_SIZE, strip->rows, count, forward->score.scale,
+              tile->q + s * STRIP * Q_PITCH, Q_PITCH);
+    load_rows(&p->out_grad, out_grad, VALUE_SIZE, strip->rows, count, 1,
+              tile->out_grad + s * STRIP * GRAD_PITCH, GRAD_PITCH);
+    NO_UNROLL
+    for (int h = 0; h < 2; h++) {
         float_lanes totals;
-        NO_UNROLL for (int l = 0; l < LANES; l++)
+        NO_UNROLL
+        for (int l = 0; l < LANES; l++)
             totals.lane[l] = lse[row_start(&forward->lse, &strip->rows[h * LANES + l])];
         strip->lse[h] = SOFTMAX_SHIFT(totals.all);
         floatv mean = 0;
@@ -137,14 +184,17 @@ INLINE void begin_strip(const backward_params *p, const score_data *data, const 
         strip->q_grad[i] = 0;
 }
 
-KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS, global const void *q, global const void *k,
-                              global const void *v, global const void *out, global const float *lse, global const void *out_grad,
-                              global void *q_grad, global float *k_sums, global float *v_sums)
+KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
+                              global const void *q, global const void *k, global const void *v,
+                              global const void *out, global const float *lse,
+                              global const void *out_grad, global void *q_grad,
+                              global float *k_sums, global float *v_sums)
 {
     const score_data data = SCORE_DATA;
     const attention_params *forward = &p.forward;
     const score_params *score = &forward->score;
-    const long pairs = (long)score->items * (score->heads / score->group), pair = THIS_UNIT % pairs, part = THIS_UNIT / pairs;
+    const long pairs = (long)score->items * (score->heads / score->group), pair = THIS_UNIT % pairs,
+               part = THIS_UNIT / pairs;
     const long tiles = CEIL_DIV(score->group * score->queries, forward->unit_rows);
     k_sums += THIS_UNIT * score->keys * HEAD_STRIPS * STRIP;
     v_sums += THIS_UNIT * score->keys * VALUE_STRIPS * STRIP;
@@ -161,7 +211,8 @@ KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
 
         for (int start = keys.x; start < keys.y; start += KEY_BLOCK) {
             int2 block = (int2)(start, min(start + KEY_BLOCK, keys.y)), active = NO_KEYS;
-            const int flags = trim_block(score, &data, unit.item, &block), count = block.y - block.x;
+            const int flags = trim_block(score, &data, unit.item, &block),
+                      count = block.y - block.x;
             if (!stage_block(&forward->k, k, &unit, block, HEAD_SIZE, K_PITCH, tile.k))
                 clear_nonfinite(tile.k, count, HEAD_SIZE, K_PITCH);
             if (!stage_block(&forward->v, v, &unit, block, VALUE_SIZE, V_PITCH, tile.v))
@@ -177,19 +228,23 @@ KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
                 }
             }
             if (active.x < active.y) {
-                add_to_keys(v_sums + (long)block.x * VALUE_STRIPS * STRIP, VALUE_STRIPS, count, tile.weights, tile.out_grad, GRAD_PITCH, active);
-                add_to_keys(k_sums + (long)block.x * HEAD_STRIPS * STRIP, HEAD_STRIPS, count, tile.score_grads, tile.q, Q_PITCH, active);
+                add_to_keys(v_sums + (long)block.x * VALUE_STRIPS * STRIP, VALUE_STRIPS, count,
+                            tile.weights, tile.out_grad, GRAD_PITCH, active);
+                add_to_keys(k_sums + (long)block.x * HEAD_STRIPS * STRIP, HEAD_STRIPS, count,
+                            tile.score_grads, tile.q, Q_PITCH, active);
             }
         }
 
         for (int s = 0; s < strip_count && p.q_grad.type != TYPE_ABSENT; s++) {
             long starts[STRIP];
             float factors[STRIP];
-            NO_UNROLL for (int r = 0; r < STRIP; r++) {
+            NO_UNROLL
+            for (int r = 0; r < STRIP; r++) {
                 starts[r] = row_start(&p.q_grad, &tile.strips[s].rows[r]);
                 factors[r] = score->scale;
             }
-            store_strip(p.q_grad.type, q_grad, HEAD_SIZE, starts, factors, min(STRIP, unit.rows - s * STRIP), tile.strips[s].q_grad);
+            store_strip(p.q_grad.type, q_grad, HEAD_SIZE, starts, factors,
+                        min(STRIP, unit.rows - s * STRIP), tile.strips[s].q_grad);
         }
     }
 }

@@ -1,81 +1,221 @@
 // Fused attention for CPU devices when a key head has few rows, as in decoding. K and V are read
-// straight from memory with the vectors along the head, and the first row's read leaves them in
-// cache for the others. It also serves Shaw's tables and any head size.
+// straight from memory with the vectors along the head, up to four rows for each read. It also
+// serves Shaw's tables and any head size.
 #include "common/attention.cl"
 
 #define HEAD_VECTORS CEIL_DIV(HEAD_SIZE, LANES)
 #define VALUE_VECTORS CEIL_DIV(VALUE_SIZE, LANES)
-#define BLOCK 16   // keys between two updates of the maximum
-#define COLUMNS 8  // vectors of the output that are summed at once
+#define BLOCK 16 // keys between two updates of the maximum
+#define SUMS 8   // vectors in registers, which is enough to keep both FMA units busy
+#define LINE (64 / type_size(KV_TYPE))
 
 typedef struct {
     floatv q[HEAD_VECTORS], out[VALUE_VECTORS];
+    floatv weights[BLOCK / LANES];
     floatv sum;
-    float largest;
+    float largest, keep; // keep: what the output so far shrinks by in this block
     score_row row;
 } row_state;
 
-// The products of q with the LANES rows of `data` that begin at `starts`.
-INLINE floatv dot_rows(const floatv *q, int type, global const void *data, const long *starts)
+// A block's rows of K, V or a table. Memory is far slower than the arithmetic, so the loops that
+// read a block ask for the one `ahead` as they go: asking in one burst would only stall.
+typedef struct {
+    global const void *data;
+    int type;
+    const long *starts;
+    long ahead; // from each row to the same one of the next block
+} block_rows;
+
+INLINE floatv read_vector(const block_rows *block, int j, int d, int size)
 {
-    floatv sums[LANES];
-    UNROLL for (int l = 0; l < LANES; l++)
-        sums[l] = 0;
-    UNROLL_BY(2) for (int d = 0; d < HEAD_SIZE / LANES; d++) {
-        UNROLL for (int l = 0; l < LANES; l++)
-            sums[l] += q[d] * load_vector(type, data, starts[l] + d * LANES);
-    }
-#if HEAD_SIZE % LANES
-    UNROLL for (int l = 0; l < LANES; l++)
-        sums[l] += q[HEAD_VECTORS - 1] * load_lanes(type, data, starts[l] + HEAD_SIZE / LANES * LANES,
-                                                    1, HEAD_SIZE % LANES);
-#endif
-    // Adding neighbours while halving the count leaves each row's total in its own lane.
-    UNROLL for (int count = LANES / 2; count > 0; count /= 2) {
-        UNROLL for (int i = 0; i < LANES / 2; i++) {
-            if (i < count)
-                sums[i] = (floatv)(sums[2 * i].even, sums[2 * i + 1].even) +
-                          (floatv)(sums[2 * i].odd, sums[2 * i + 1].odd);
-        }
-    }
-    return sums[0];
+    return load_lanes(block->type, block->data, block->starts[j] + d, 1,
+                      size % LANES ? size - d : LANES);
 }
 
-// out = out * keep + the sum of weights[j] * (the row of `data` at starts[j]).
-INLINE void add_rows(floatv *out, float keep, const float *weights, int type,
-                     global const void *data, const long *starts)
+// Asks for vector `index` of the block ahead, counting in memory's own order.
+INLINE void prefetch_vector(const block_rows *block, uint index, uint row_vectors)
 {
-    UNROLL_BY(2) for (int first = 0; first < VALUE_VECTORS; first += COLUMNS) {
-        floatv sums[COLUMNS];
-        UNROLL for (int c = 0; c < COLUMNS; c++)
-            sums[c] = 0;
-        NO_UNROLL for (int j = 0; j < BLOCK; j++) {
-            if (weights[j] == 0) // a hidden row may hold NaN
-                continue;
-            UNROLL for (int c = 0; c < COLUMNS; c++) {
-                const int d = (first + c) * LANES;
-                if (VALUE_SIZE % (COLUMNS * LANES) == 0)
-                    sums[c] += weights[j] * load_vector(type, data, starts[j] + d);
-                else if (d < VALUE_SIZE)
-                    sums[c] += weights[j] * load_lanes(type, data, starts[j] + d, 1, VALUE_SIZE - d);
+    const long at =
+        block->starts[index / row_vectors % BLOCK] + block->ahead + index % row_vectors * LANES;
+    PREFETCH((global const char *)block->data + at * type_size(block->type));
+}
+
+INLINE float8 add_pairs(float8 a, float8 b)
+{
+    return (float8)(a.s02, b.s02, a.s46, b.s46) + (float8)(a.s13, b.s13, a.s57, b.s57);
+}
+
+// Adds up each of SUMS vectors. Adding neighbours while halving the count needs few shuffles.
+INLINE float8 add_across(const floatv *sums)
+{
+    float8 wide[SUMS];
+    UNROLL
+    for (int i = 0; i < SUMS; i++) {
+#if LANES == 4
+        wide[i] = (float8)(sums[i], (float4)0);
+#elif LANES == 8
+        wide[i] = sums[i];
+#else
+        wide[i] = sums[i].lo + sums[i].hi;
+#endif
+    }
+    const float8 first = add_pairs(add_pairs(wide[0], wide[1]), add_pairs(wide[2], wide[3]));
+    const float8 second = add_pairs(add_pairs(wide[4], wide[5]), add_pairs(wide[6], wide[7]));
+    return (float8)(first.lo, second.lo) + (float8)(first.hi, second.hi);
+}
+
+// Adds the products of `height` rows with the block's keys to their weights.
+INLINE void add_products(row_state *states, const int height, const block_rows *keys)
+{
+    const int width = SUMS / height;
+    NO_UNROLL
+    for (int first = 0; first < BLOCK; first += width) {
+        floatv sums[SUMS];
+        UNROLL
+        for (int i = 0; i < SUMS; i++)
+            sums[i] = 0;
+        UNROLL_BY(16)
+        for (int d = 0; d < HEAD_VECTORS; d++) {
+            UNROLL
+            for (int j = 0; j < SUMS; j++) {
+                if (j < width && (d * width + j) * LANES % LINE == 0)
+                    prefetch_vector(keys, first * HEAD_VECTORS + d * width + j, HEAD_VECTORS);
+                const floatv key =
+                    j < width ? read_vector(keys, first + j, d * LANES, HEAD_SIZE) : (floatv)0;
+                UNROLL
+                for (int r = 0; r < 4; r++) {
+                    if (j < width && r < height)
+                        sums[r * width + j] += states[r].q[d] * key;
+                }
             }
         }
-        UNROLL for (int c = 0; c < COLUMNS; c++) {
-            if (first + c < VALUE_VECTORS)
-                out[first + c] = out[first + c] * keep + sums[c];
+        const union {
+            float8 all;
+            float lane[SUMS];
+        } products = {add_across(sums)};
+        UNROLL
+        for (int i = 0; i < SUMS; i++)
+            ((float *)states[i / width].weights)[first + i % width] += products.lane[i];
+    }
+}
+
+// out = out * keep + weights x values, for `height` rows. A key that none of them weighs may hold
+// NaN, and is passed over.
+INLINE void add_values(row_state *states, const int height, const block_rows *values)
+{
+    const int width = SUMS / height;
+    int seen[BLOCK], count = 0;
+    NO_UNROLL
+    for (int j = 0; j < BLOCK; j++) {
+        int bits = 0;
+        UNROLL
+        for (int r = 0; r < height; r++)
+            bits |= as_int(((const float *)states[r].weights)[j]);
+        seen[count] = j;
+        count += bits != 0;
+    }
+    UNROLL_BY(2)
+    for (int first = 0; first < VALUE_VECTORS; first += width) {
+        floatv sums[SUMS];
+        UNROLL
+        for (int i = 0; i < SUMS; i++)
+            sums[i] = 0;
+        UNROLL_BY(2)
+        for (int n = 0; n < count; n++) {
+            UNROLL
+            for (int c = 0; c < SUMS; c++) {
+                const bool inside =
+                    c < width && (VALUE_VECTORS % width == 0 || first + c < VALUE_VECTORS);
+                if (inside && c * LANES % LINE == 0)
+                    prefetch_vector(values, first * BLOCK + n * width + c, VALUE_VECTORS);
+                const floatv value =
+                    inside ? read_vector(values, seen[n], (first + c) * LANES, VALUE_SIZE)
+                           : (floatv)0;
+                UNROLL
+                for (int r = 0; r < 4; r++) {
+                    if (c < width && r < height)
+                        sums[r * width + c] += ((const float *)states[r].weights)[seen[n]] * value;
+                }
+            }
+        }
+        UNROLL
+        for (int i = 0; i < SUMS; i++) {
+            row_state *state = &states[i / width];
+            if (first + i % width < VALUE_VECTORS)
+                state->out[first + i % width] =
+                    state->out[first + i % width] * state->keep + sums[i];
         }
     }
 }
 
-// Asks for share `part` of `parts` of the block's rows, so that memory works while the rows do.
-INLINE void prefetch_block(const view_params *view, global const void *data, long start, int size,
-                           int part, int parts)
+// Turns a row's products into e^(score - new maximum), after dropout.
+INLINE void online_softmax(const score_params *p, const score_data *data, uint2 stream_key,
+                           row_state *state, int start)
 {
-    for (int j = part * BLOCK / parts; j < (part + 1) * BLOCK / parts; j++)
-        for (int d = 0; d < size; d += 64 / type_size(KV_TYPE))
-            PREFETCH((global const char *)data +
-                     (start + j * view->stride[2] + d) * type_size(KV_TYPE));
+    floatv largest = state->largest;
+    if (p->flags & SCORE_PER_ELEMENT || start < state->row.first ||
+        start + BLOCK > state->row.end) {
+        const score_rows lanes = in_every_lane(&state->row);
+        NO_UNROLL
+        for (int j = 0; j < BLOCK / LANES; j++)
+            state->weights[j] = adjust_scores(p, p->flags, data, &lanes,
+                                              start + j * LANES + LANE_INDEX, state->weights[j]);
+    }
+    UNROLL
+    for (int j = 0; j < BLOCK / LANES; j++)
+        largest = LARGER(state->weights[j], largest);
+    state->keep = 1;
+    if (any(largest > state->largest)) { // rare after the first few blocks
+        const float raised = lane_max(largest);
+        state->keep = exp_nonpositive(state->largest - raised).s0;
+        state->largest = raised;
+        state->sum *= state->keep;
+    }
+    NO_UNROLL
+    for (int j = 0; j < BLOCK / LANES; j++) {
+        const floatv terms = exp_nonpositive(state->weights[j] - SOFTMAX_SHIFT(state->largest));
+        state->sum += terms;
+        state->weights[j] = terms * weight_factors(p, stream_key, &state->row, start + j * LANES);
+    }
 }
+
+INLINE void key_starts(const view_params *view, const attention_unit *unit, int start, int end,
+                       long *starts)
+{
+    long at = key_start(view, unit, start);
+    UNROLL
+    for (int j = 0; j < BLOCK; j++, at += start + j < end ? view->stride[2] : 0)
+        starts[j] = at;
+}
+
+// Each row has its own rows of Shaw's tables.
+INLINE void add_relative(row_state *state, bool values, global const float *table, long offset,
+                         int reach, int start)
+{
+    long starts[BLOCK];
+    NO_UNROLL
+    for (int j = 0; j < BLOCK; j++)
+        starts[j] =
+            shaw_start(offset, reach, values ? VALUE_SIZE : HEAD_SIZE, &state->row, start + j);
+    const block_rows rows = {table, TYPE_F32, starts, 0};
+    state->keep = 1;
+    if (values)
+        add_values(state, 1, &rows);
+    else
+        add_products(state, 1, &rows);
+}
+
+// Four rows at a time, then one.
+#define FOR_ROWS(step, block)                                                                      \
+    do {                                                                                           \
+        int r = 0;                                                                                 \
+        NO_UNROLL                                                                                  \
+        for (; ROWS >= 4 && r + 4 <= unit.rows; r += 4)                                            \
+            step(states + r, 4, block);                                                            \
+        NO_UNROLL                                                                                  \
+        for (; r < unit.rows; r++)                                                                 \
+            step(states + r, 1, block);                                                            \
+    } while (0)
 
 KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
 {
@@ -89,9 +229,11 @@ KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS
     for (int r = 0; r < unit.rows; r++) {
         row_state *state = &states[r];
         state->row = unit_row(&p, &data, &unit, r);
-        for (int d = 0; d < HEAD_VECTORS; d++)
-            state->q[d] = score->scale * load_lanes(Q_TYPE, q, row_start(&p.q, &state->row) + d * LANES,
-                                                    1, HEAD_SIZE - d * LANES);
+        NO_UNROLL
+        for (int d = 0; d < HEAD_SIZE; d += LANES)
+            state->q[d / LANES] =
+                score->scale *
+                load_lanes(Q_TYPE, q, row_start(&p.q, &state->row) + d, 1, HEAD_SIZE - d);
         for (int d = 0; d < VALUE_VECTORS; d++)
             state->out[d] = 0;
         state->sum = 0;
@@ -101,58 +243,36 @@ KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS
     keys = split_range(&p, &unit, keys);
 
     for (int start = keys.x; start < keys.y; start += BLOCK) {
-        long k_starts[BLOCK], v_starts[BLOCK], shaw_starts[BLOCK];
-        for (int j = 0; j < BLOCK; j++) {
-            k_starts[j] = key_start(&p.k, &unit, min(start + j, keys.y - 1));
-            v_starts[j] = key_start(&p.v, &unit, min(start + j, keys.y - 1));
+        long k_starts[BLOCK], v_starts[BLOCK];
+        key_starts(&p.k, &unit, start, keys.y, k_starts);
+        key_starts(&p.v, &unit, start, keys.y, v_starts);
+        const block_rows k_rows = {k, KV_TYPE, k_starts, BLOCK * p.k.stride[2]};
+        const block_rows v_rows = {v, KV_TYPE, v_starts, BLOCK * p.v.stride[2]};
+        for (int r = 0; r < unit.rows; r++)
+            for (int j = 0; j < BLOCK / LANES; j++)
+                states[r].weights[j] = 0;
+
+        FOR_ROWS(add_products, &k_rows);
+        NO_UNROLL
+        for (int r = 0; r < unit.rows; r++) {
+            if (score->flags & SCORE_RELATIVE_KEYS)
+                add_relative(&states[r], false, relative_keys, score->relative_keys,
+                             score->key_reach, start);
+            online_softmax(score, &data, stream_key, &states[r], start);
         }
-        NO_UNROLL for (int r = 0; r < unit.rows; r++) {
-            row_state *state = &states[r];
-            const score_rows lanes = in_every_lane(&state->row);
-            floatv weights[BLOCK / LANES];
-            floatv largest = state->largest;
-
-            prefetch_block(&p.k, k, key_start(&p.k, &unit, start + BLOCK), HEAD_SIZE, r, unit.rows);
-            NO_UNROLL for (int j = 0; j < BLOCK; j += LANES) {
-                floatv products = dot_rows(state->q, KV_TYPE, k, k_starts + j);
-                if (score->flags & SCORE_RELATIVE_KEYS) {
-                    for (int l = 0; l < LANES; l++)
-                        shaw_starts[l] = shaw_start(score->relative_keys, score->key_reach,
-                                                    HEAD_SIZE, &state->row, start + j + l);
-                    products += dot_rows(state->q, TYPE_F32, relative_keys, shaw_starts);
-                }
-                weights[j / LANES] = adjust_scores(score, score->flags, &data, &lanes,
-                                                   start + j + LANE_INDEX, products);
-                largest = LARGER(weights[j / LANES], largest);
-            }
-
-            const float new_largest = lane_max(largest), shift = SOFTMAX_SHIFT(new_largest);
-            const float keep = exp_nonpositive(state->largest - shift).s0;
-            state->largest = new_largest;
-            state->sum *= keep;
-            for (int j = 0; j < BLOCK / LANES; j++) {
-                weights[j] = exp_nonpositive(weights[j] - shift);
-                state->sum += weights[j];
-                weights[j] *= weight_factors(score, stream_key, &state->row, start + j * LANES);
-            }
-
-            prefetch_block(&p.v, v, key_start(&p.v, &unit, start + BLOCK), VALUE_SIZE, r, unit.rows);
-            add_rows(state->out, keep, (const float *)weights, KV_TYPE, v, v_starts);
-            if (score->flags & SCORE_RELATIVE_VALUES) {
-                for (int j = 0; j < BLOCK; j++)
-                    shaw_starts[j] = shaw_start(score->relative_values, score->value_reach,
-                                                VALUE_SIZE, &state->row, start + j);
-                add_rows(state->out, 1, (const float *)weights, TYPE_F32, relative_values,
-                         shaw_starts);
-            }
-        }
+        FOR_ROWS(add_values, &v_rows);
+        NO_UNROLL
+        for (int r = 0; score->flags & SCORE_RELATIVE_VALUES && r < unit.rows; r++)
+            add_relative(&states[r], true, relative_values, score->relative_values,
+                         score->value_reach, start);
     }
 
     for (int r = 0; r < unit.rows; r++) {
         const row_state *state = &states[r];
         const float factor = finish_row(&p, &data, unit.split, &state->row, state->largest,
                                         lane_sum(state->sum), lse, totals);
-        NO_UNROLL for (int d = 0; d < VALUE_SIZE; d += LANES)
+        NO_UNROLL
+        for (int d = 0; d < VALUE_SIZE; d += LANES)
             store_lanes(p.out.type, out, out_start(&p, unit.split, &state->row) + d, 1,
                         VALUE_SIZE - d, state->out[d / LANES] * factor);
     }

@@ -34,7 +34,8 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
     softmax_state softmax;
     const int2 keys = begin_softmax(&p, &data, &unit, &softmax, bounds);
     score_row rows[ROWS];
-    UNROLL for (int r = 0; r < ROWS; r++)
+    UNROLL
+    for (int r = 0; r < ROWS; r++)
         rows[r] = unit_row(&p, &data, &unit, r);
     const int key_reader = MEMBER % KEY_READERS, value_reader = MEMBER % VALUE_READERS;
 
@@ -43,12 +44,16 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
         sums[c][0] = sums[c][1] = sums[c][2] = sums[c][3] = 0;
 
     for (int start = keys.x; start < keys.y; start += KEYS) {
-        NO_UNROLL for (int j = MEMBER / KEY_READERS; j < KEYS; j += TEAM / KEY_READERS) {
+        NO_UNROLL
+        for (int j = MEMBER / KEY_READERS; j < KEYS; j += TEAM / KEY_READERS) {
             const int key = min(start + j, keys.y - 1);
             float_lanes products = {(float4)0};
-            UNROLL_BY(2) for (int d = key_reader * 4; d < HEAD_SIZE; d += KEY_READERS * 4) {
-                const float4 shared = load_quad(KV_TYPE, k, key_start(&p.k, &unit, key), d, HEAD_SIZE);
-                UNROLL for (int r = 0; r < ROWS; r++) {
+            UNROLL_BY(2)
+            for (int d = key_reader * 4; d < HEAD_SIZE; d += KEY_READERS * 4) {
+                const float4 shared =
+                    load_quad(KV_TYPE, k, key_start(&p.k, &unit, key), d, HEAD_SIZE);
+                UNROLL
+                for (int r = 0; r < ROWS; r++) {
                     float4 own = shared;
                     if (score->flags & SCORE_RELATIVE_KEYS)
                         own += load_quad(TYPE_F32, relative_keys,
@@ -63,7 +68,8 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         float4 products = 0;
-        UNROLL for (int reader = 0; reader < KEY_READERS; reader++)
+        UNROLL
+        for (int reader = 0; reader < KEY_READERS; reader++)
             products += parts[reader * KEYS + MEMBER];
         scores[MEMBER] = products;
 
@@ -71,14 +77,17 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
 
         for (int c = 0; c < OUT_WIDTH; c++) {
             const int d = (c * VALUE_READERS + value_reader) * 4;
-            UNROLL for (int r = 0; r < ROWS; r++)
+            UNROLL
+            for (int r = 0; r < ROWS; r++)
                 sums[c][r] *= row_factors[r];
             const int count = d < VALUE_SIZE ? min(KEYS, keys.y - start) : 0;
-            UNROLL_BY(2) for (int j = MEMBER / VALUE_READERS; j < count; j += SLICES) {
+            UNROLL_BY(2)
+            for (int j = MEMBER / VALUE_READERS; j < count; j += SLICES) {
                 const float_lanes weights = {scores[j]};
                 const float4 shared =
                     load_quad(KV_TYPE, v, key_start(&p.v, &unit, start + j), d, VALUE_SIZE);
-                UNROLL for (int r = 0; r < ROWS; r++) {
+                UNROLL
+                for (int r = 0; r < ROWS; r++) {
                     float4 own = shared;
                     if (score->flags & SCORE_RELATIVE_VALUES)
                         own += load_quad(TYPE_F32, relative_values,
@@ -94,7 +103,8 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
 
     end_softmax(&p, &data, &unit, &softmax, exchange, row_factors, row_starts, lse, totals);
     for (int c = 0; c < OUT_WIDTH; c++) {
-        UNROLL for (int r = 0; r < ROWS; r++)
+        UNROLL
+        for (int r = 0; r < ROWS; r++)
             parts[r * TEAM + MEMBER] = sums[c][r];
         barrier(CLK_LOCAL_MEM_FENCE);
         const int d = (c * VALUE_READERS + value_reader) * 4;

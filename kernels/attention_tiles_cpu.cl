@@ -21,13 +21,16 @@ INLINE void online_softmax(strip_state *strip, floatv *scores, int count, floatv
     }
     const floatv shift[2] = {SOFTMAX_SHIFT(largest[0]), SOFTMAX_SHIFT(largest[1])};
     floatv sum[2] = {0, 0};
-    UNROLL_BY(2) for (int j = 0; j < count; j++) {
-        UNROLL for (int h = 0; h < 2; h++) {
+    UNROLL_BY(2)
+    for (int j = 0; j < count; j++) {
+        UNROLL
+        for (int h = 0; h < 2; h++) {
             scores[2 * j + h] = exp_nonpositive(scores[2 * j + h] - shift[h]);
             sum[h] += scores[2 * j + h];
         }
     }
-    UNROLL for (int h = 0; h < 2; h++) {
+    UNROLL
+    for (int h = 0; h < 2; h++) {
         keep[h] = exp_nonpositive(strip->largest[h] - shift[h]);
         strip->sum[h] = strip->sum[h] * keep[h] + sum[h];
         strip->largest[h] = largest[h];
@@ -35,15 +38,18 @@ INLINE void online_softmax(strip_state *strip, floatv *scores, int count, floatv
 }
 
 // The product with V when V holds NaN or infinity, which a weight of 0 must not pass on.
-INLINE void add_values_skipping_hidden(const strip_product *p)
+INLINE void add_values_skipping_hidden(floatv *out, const floatv *keep, const float *values,
+                                       const floatv *weights, int count)
 {
-    NO_UNROLL for (int i = 0; i < VALUE_SIZE * 2; i++) {
-        floatv sum = p->c[i] * p->keep[i % 2];
-        NO_UNROLL for (int j = 0; j < p->depth; j++) {
-            const floatv weight = p->b[2 * j + i % 2];
-            sum += weight == 0 ? (floatv)0 : weight * p->a[j * p->a_step + i / 2];
+    NO_UNROLL
+    for (int i = 0; i < VALUE_SIZE * 2; i++) {
+        floatv sum = out[i] * keep[i % 2];
+        NO_UNROLL
+        for (int j = 0; j < count; j++) {
+            const floatv weight = weights[2 * j + i % 2];
+            sum += weight == 0 ? (floatv)0 : weight * values[j * V_PITCH * LANES + i / 2];
         }
-        p->c[i] = sum;
+        out[i] = sum;
     }
 }
 
@@ -76,31 +82,43 @@ KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFER
 
         for (int s = 0; s < strip_count; s++) {
             strip_state *strip = &strips[s];
-            const int2 seen =
-                common_range(block, strip->lanes.any);
+            const int2 seen = common_range(block, strip->lanes.any);
             if (seen.x >= seen.y)
                 continue;
             const int skipped = seen.x - block.x, count = seen.y - seen.x;
 
-            const strip_product keys_by_queries = {
-                .c = scores, .c_row_step = 2,
-                .a = (const float *)(k_block + skipped * K_PITCH), .a_row_step = K_PITCH * LANES,
-                .a_step = 1, .b = strip->q, .b_step = 2, .depth = HEAD_SIZE};
+            const strip_product keys_by_queries = {.c = scores,
+                                                   .c_row_step = 2,
+                                                   .a =
+                                                       (const float *)(k_block + skipped * K_PITCH),
+                                                   .a_row_step = K_PITCH * LANES,
+                                                   .a_step = 1,
+                                                   .b = strip->q,
+                                                   .b_step = 2,
+                                                   .depth = HEAD_SIZE};
             multiply_strip(&keys_by_queries, count);
             adjust_strip(&p.score, flags, &data, &strip->lanes, seen, scores);
 
-            strip_product values_by_weights = {
-                .c = strip->out, .c_row_step = 2,
-                .a = (const float *)(v_block + skipped * V_PITCH), .a_row_step = 1,
-                .a_step = V_PITCH * LANES, .b = scores, .b_step = 2, .depth = count,
-                .accumulate = true};
-            online_softmax(strip, scores, count, values_by_weights.keep);
+            floatv keep[2];
+            online_softmax(strip, scores, count, keep);
             if (flags & SCORE_DROPOUT)
                 drop_strip(&p.score, &strip->lanes, seen, scores);
+
+            const float *values = (const float *)(v_block + skipped * V_PITCH);
+            const strip_product values_by_weights = {.c = strip->out,
+                                                     .c_row_step = 2,
+                                                     .a = values,
+                                                     .a_row_step = 1,
+                                                     .a_step = V_PITCH * LANES,
+                                                     .b = scores,
+                                                     .b_step = 2,
+                                                     .depth = count,
+                                                     .accumulate = true,
+                                                     .keep = {keep[0], keep[1]}};
             if (finite)
                 multiply_strip(&values_by_weights, VALUE_SIZE);
             else
-                add_values_skipping_hidden(&values_by_weights);
+                add_values_skipping_hidden(strip->out, keep, values, scores, count);
         }
     }
 
@@ -109,7 +127,8 @@ KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFER
         const int count = min(STRIP, unit.rows - s * STRIP);
         long starts[STRIP];
         float factors[STRIP];
-        NO_UNROLL for (int r = 0; r < count; r++) {
+        NO_UNROLL
+        for (int r = 0; r < count; r++) {
             starts[r] = out_start(&p, unit.split, &strip->rows[r]);
             factors[r] = finish_row(&p, &data, unit.split, &strip->rows[r],
                                     ((const float *)strip->largest)[r],

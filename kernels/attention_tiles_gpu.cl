@@ -15,7 +15,8 @@
 INLINE bool unseen(local const float4 *weights)
 {
     int4 seen = 0;
-    NO_UNROLL for (int quad = 0; quad < ROWS / 4; quad++)
+    NO_UNROLL
+    for (int quad = 0; quad < ROWS / 4; quad++)
         seen |= weights[quad] != 0;
     return !any(seen);
 }
@@ -36,14 +37,17 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
         row_starts[MEMBER] = row_start(&p.q, &softmax.row);
 
     float4 sums[OWN_ROWS * OUT_WIDTH];
-    UNROLL for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++)
+    UNROLL
+    for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++)
         sums[i] = 0;
 
     for (int start = keys.x; start < keys.y; start += KEYS) {
         float4 products[OWN_ROWS];
-        UNROLL for (int r = 0; r < OWN_ROWS; r++)
+        UNROLL
+        for (int r = 0; r < OWN_ROWS; r++)
             products[r] = 0;
-        NO_UNROLL for (int depth = 0; depth < HEAD_SIZE; depth += DEPTH) {
+        NO_UNROLL
+        for (int depth = 0; depth < HEAD_SIZE; depth += DEPTH) {
             barrier(CLK_LOCAL_MEM_FENCE);
             FOR_SHARE (i, ROWS * DEPTH / 4) {
                 const int row = i / (DEPTH / 4), step = i % (DEPTH / 4) * 4;
@@ -61,7 +65,8 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
             barrier(CLK_LOCAL_MEM_FENCE);
             multiply_tiles(products, 1, q_tile, k_tile, COLUMN_PITCH);
         }
-        UNROLL for (int quad = 0; quad < QUADS; quad++) {
+        UNROLL
+        for (int quad = 0; quad < QUADS; quad++) {
             const float4 *rows = products + quad * 4;
             local float4 *at = scores + TILE_X * 4 * ROW_PITCH + quad * DOWN + TILE_Y;
             at[0] = (float4)(rows[0].x, rows[1].x, rows[2].x, rows[3].x);
@@ -70,11 +75,14 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
             at[3 * ROW_PITCH] = (float4)(rows[0].w, rows[1].w, rows[2].w, rows[3].w);
         }
 
-        softmax_block(&p.score, &data, &softmax, start, (local float *)scores, exchange, row_factors);
-        UNROLL for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++)
+        softmax_block(&p.score, &data, &softmax, start, (local float *)scores, exchange,
+                      row_factors);
+        UNROLL
+        for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++)
             sums[i] *= row_factors[OWN_ROW(i / OUT_WIDTH)];
 
-        NO_UNROLL for (int depth = 0; depth < KEYS; depth += DEPTH) {
+        NO_UNROLL
+        for (int depth = 0; depth < KEYS; depth += DEPTH) {
             barrier(CLK_LOCAL_MEM_FENCE);
             FOR_SHARE (i, DEPTH * V_PITCH) {
                 const int key = depth + i / V_PITCH, column = i % V_PITCH * 4;
@@ -90,7 +98,8 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
     }
 
     end_softmax(&p, &data, &unit, &softmax, exchange, row_factors, row_starts, lse, totals);
-    UNROLL for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++) {
+    UNROLL
+    for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++) {
         const int row = OWN_ROW(i / OUT_WIDTH), column = i % OUT_WIDTH * COLUMNS + TILE_X * 4;
         if (row < unit.rows && column < VALUE_SIZE)
             store_lanes(p.out.type, out, row_starts[row] + column, 1,

@@ -3,7 +3,8 @@
 // A work-group takes one row of V.
 #include "common/lanes.cl"
 
-KERNEL clear_unseen(long first_unit, slice_params p, global const float *weights, global float *values)
+KERNEL clear_unseen(long first_unit, slice_params p, global const float *weights,
+                    global float *values)
 {
     const int rows = p.score.group * p.rows;
     weights += THIS_UNIT / p.pitch * rows * p.pitch + THIS_UNIT % p.pitch;

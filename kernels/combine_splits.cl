@@ -30,6 +30,7 @@ KERNEL combine_splits(long first_unit, attention_params p, SCORE_BUFFERS, global
                      load_lanes(TYPE_F32, parts, (split * rows + index) * p.value_size + d, 1,
                                 p.value_size - d);
         }
-        store_lanes(p.out.type, out, row_start(&p.out, &row) + d, 1, p.value_size - d, total * factor);
+        store_lanes(p.out.type, out, row_start(&p.out, &row) + d, 1, p.value_size - d,
+                    total * factor);
     }
 }

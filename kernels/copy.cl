@@ -35,7 +35,8 @@ KERNEL copy(long first_unit, copy_params p, global const void *source, global vo
                         load_lanes(p.source.type, source, from + column * from_step, from_step,
                                    width - column));
         } else {
-            NO_UNROLL for (long c = column; c < min(column + LANES, at.end); c++)
+            NO_UNROLL
+            for (long c = column; c < min(column + LANES, at.end); c++)
                 copy_element(p.source.type, source, from + c * from_step, c < width, p.target.type,
                              target, to + c * to_step);
         }

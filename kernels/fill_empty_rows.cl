@@ -10,8 +10,9 @@ KERNEL fill_empty_rows(long first_unit, attention_params p, SCORE_BUFFERS, globa
     const long index = THIS_UNIT;
     if (totals[index].y != 0)
         return;
-    const score_row row = describe_row(score, &data, index / score->queries / score->heads,
-                                       index / score->queries % score->heads, index % score->queries);
+    const score_row row =
+        describe_row(score, &data, index / score->queries / score->heads,
+                     index / score->queries % score->heads, index % score->queries);
     const uint2 stream_key = dropout_key(&score->dropout);
 
     for (int d = MEMBER * LANES; d < p.value_size; d += TEAM * LANES) {
@@ -20,13 +21,14 @@ KERNEL fill_empty_rows(long first_unit, attention_params p, SCORE_BUFFERS, globa
         for (int key = 0; key < score->keys; key++) {
             if (key % LANES == 0)
                 factors.all = weight_factors(score, stream_key, &row, key);
-            floatv value = load_lanes(p.v.type, v,
-                                      index_of(&p.v, row.item, row.head / score->group, key, d), 1,
-                                      p.value_size - d);
+            floatv value =
+                load_lanes(p.v.type, v, index_of(&p.v, row.item, row.head / score->group, key, d),
+                           1, p.value_size - d);
             if (score->flags & SCORE_RELATIVE_VALUES)
                 value += load_lanes(TYPE_F32, relative_values,
                                     shaw_start(score->relative_values, score->value_reach,
-                                               p.value_size, &row, key) + d,
+                                               p.value_size, &row, key) +
+                                        d,
                                     1, p.value_size - d);
             total += factors.lane[key % LANES] * value;
         }

@@ -40,18 +40,22 @@ INLINE ulong turns_from_radians(float radians)
     int exponent;
     const ulong mantissa = (ulong)ldexp(frexp(fabs(radians), &exponent), 24) << 40;
     const ulong turns = mul_hi(mantissa, TURNS_PER_RADIAN);
-    const ulong scaled = abs(exponent) >= 64 ? 0 : exponent < 0 ? turns >> -exponent : turns << exponent;
+    const ulong scaled = abs(exponent) >= 64 ? 0
+                         : exponent < 0      ? turns >> -exponent
+                                             : turns << exponent;
     return radians < 0 ? -scaled : scaled;
 }
 
-KERNEL frequencies(long first_unit, frequency_params p, global const void *given, global ulong *table)
+KERNEL frequencies(long first_unit, frequency_params p, global const void *given,
+                   global ulong *table)
 {
     const long pair = THIS_UNIT * TEAM + MEMBER;
     if (2 * pair >= p.width)
         return;
     ulong turns = p.given.type == TYPE_ABSENT
                       ? turns_from_base(&p, pair)
-                      : turns_from_radians(load_float(p.given.type, given, index_of(&p.given, 0, 0, 0, pair)));
+                      : turns_from_radians(
+                            load_float(p.given.type, given, index_of(&p.given, 0, 0, 0, pair)));
     if (p.scaling != SCALING_NONE) {
         const ulong slowed = mul_hi(turns, p.inverse_factor);
         const float in_context = (float)turns * 0x1p-64f * p.original_length;

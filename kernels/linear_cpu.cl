@@ -10,39 +10,62 @@ typedef struct {
     long panel;  // where it starts in the weights
     long column; // its first
     floatv bias[2];
+    // Each tile asks for a piece of the next panel, so that its first tile need not wait for
+    // memory.
+    global const char *next_panel, *next_end;
 } panel_job;
 
-INLINE void linear_tile(const linear_params *p, const panel_job *job, long first_row,
-                        const int height)
+INLINE void add_step(floatv sums[][2], const int height, const panel_job *job,
+                     global const float *x, long x_step, long k)
+{
+    const floatv left = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP);
+    const floatv right = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP + LANES);
+    UNROLL
+    for (int r = 0; r < TILE_HEIGHT; r++) {
+        if (r < height) {
+            sums[r][0] += x[r * x_step + k] * left;
+            sums[r][1] += x[r * x_step + k] * right;
+        }
+    }
+}
+
+INLINE void linear_tile(const linear_params *p, panel_job *job, long first_row, const int height)
 {
     floatv sums[TILE_HEIGHT][2];
-    UNROLL for (int r = 0; r < TILE_HEIGHT; r++) {
+    UNROLL
+    for (int r = 0; r < TILE_HEIGHT; r++) {
         sums[r][0] = job->bias[0];
         sums[r][1] = job->bias[1];
     }
     global const float *x = job->x + p->x.offset + first_row * p->x.stride[2];
     const long x_step = p->x.stride[2];
-    UNROLL_BY(4) for (long k = 0; k < p->k; k++) {
-        const floatv left = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP);
-        const floatv right = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP + LANES);
-        UNROLL for (int r = 0; r < TILE_HEIGHT; r++) {
-            if (r < height) {
-                sums[r][0] += x[r * x_step + k] * left;
-                sums[r][1] += x[r * x_step + k] * right;
-            }
-        }
+    long k = 0;
+    for (; k + 4 <= p->k; k += 4) {
+        PREFETCH(job->next_panel + k * 16);
+        UNROLL
+        for (int step = 0; step < 4; step++)
+            add_step(sums, height, job, x, x_step, k + step);
     }
+    NO_UNROLL
+    for (; k < p->k; k++)
+        add_step(sums, height, job, x, x_step, k);
+    job->next_panel += job->next_panel + p->k * 32 <= job->next_end ? p->k * 16 : 0;
+
     const long at = index_of(&p->out, 0, 0, first_row, job->column), left = p->n - job->column;
     if (p->out.type == TYPE_F32 && left >= STRIP) {
-        UNROLL for (int i = 0; i < 2 * TILE_HEIGHT; i++) {
+        UNROLL
+        for (int i = 0; i < 2 * TILE_HEIGHT; i++) {
             if (i < 2 * height)
-                storev(sums[i / 2][i % 2], i % 2, (global float *)job->out + at + i / 2 * p->out.stride[2]);
+                storev(sums[i / 2][i % 2], i % 2,
+                       (global float *)job->out + at + i / 2 * p->out.stride[2]);
         }
     } else {
         floatv results[2 * TILE_HEIGHT]; // a copy, so that `sums` is never indexed by a variable
-        UNROLL for (int i = 0; i < 2 * TILE_HEIGHT; i++)
+        UNROLL
+        for (int i = 0; i < 2 * TILE_HEIGHT; i++)
             results[i] = sums[i / 2][i % 2];
-        NO_UNROLL for (int i = 0; i < 2 * height; i++)
+        NO_UNROLL
+        for (int i = 0; i < 2 * height; i++)
             store_lanes(p->out.type, job->out, at + i / 2 * p->out.stride[2] + i % 2 * LANES, 1,
                         left - i % 2 * LANES, results[i]);
     }
@@ -61,17 +84,23 @@ KERNEL linear_cpu(long first_unit, linear_params p, global const float *x,
                   global const int *lengths)
 {
     const long panels = CEIL_DIV(p.n, STRIP), blocks = CEIL_DIV(panels, p.unit_panels);
-    const long first_row = THIS_UNIT / blocks * p.unit_rows, end_row = min(first_row + p.unit_rows, p.m);
+    const long first_row = THIS_UNIT / blocks * p.unit_rows,
+               end_row = min(first_row + p.unit_rows, p.m);
     const long first_panel = THIS_UNIT % blocks * p.unit_panels;
 
     for (long panel = first_panel; panel < min(first_panel + p.unit_panels, panels); panel++) {
         panel_job job = {x, weights, out, p.weights_offset + panel * p.k * STRIP, panel * STRIP};
         job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
         job.bias[1] = loadv(1, bias + p.bias.offset + job.column);
+        const long panel_bytes = p.k * STRIP * type_size(WEIGHT_TYPE);
+        job.next_panel =
+            (global const char *)weights + job.panel * type_size(WEIGHT_TYPE) + panel_bytes;
+        job.next_end = job.next_panel + panel_bytes;
         const bool keyed = p.lengths.type != TYPE_ABSENT && job.column >= p.first_keyed;
 
         for (long start = first_row; start < end_row;) {
-            const int rows = (keyed ? min(end_of_keys(&p, lengths, start), end_row) : end_row) - start;
+            const int rows =
+                (keyed ? min(end_of_keys(&p, lengths, start), end_row) : end_row) - start;
 #define TILE(height) linear_tile(&p, &job, start + row, height)
             FOR_TILES(row, rows, TILE);
 #undef TILE

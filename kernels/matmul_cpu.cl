@@ -12,19 +12,25 @@ INLINE void pack_block(const view_params *view, global const void *data, long st
                        int depth, floatv *block, int pitch)
 {
     const long row_step = view->stride[2], step = view->stride[3];
-    NO_UNROLL for (int k = 0; k < depth; k += LANES) {
-        NO_UNROLL for (int row = 0; row < ROUND_UP(count, STRIP); row += LANES) {
+    NO_UNROLL
+    for (int k = 0; k < depth; k += LANES) {
+        NO_UNROLL
+        for (int row = 0; row < ROUND_UP(count, STRIP); row += LANES) {
             const long at = start + row * row_step + k * step;
             const bool along_rows = row_step == 1;
             const int lines = along_rows ? depth - k : count - row;
             floatv square[LANES];
-            NO_UNROLL for (int l = 0; l < LANES; l++)
+            NO_UNROLL
+            for (int l = 0; l < LANES; l++)
                 square[l] = load_lanes(view->type, data, at + l * (along_rows ? step : row_step),
                                        along_rows ? 1 : step,
-                                       l >= lines ? 0 : along_rows ? count - row : depth - k);
+                                       l >= lines   ? 0
+                                       : along_rows ? count - row
+                                                    : depth - k);
             if (!along_rows)
                 transpose_square(square);
-            UNROLL for (int l = 0; l < LANES; l++)
+            UNROLL
+            for (int l = 0; l < LANES; l++)
                 block[(k + l) * pitch + row / LANES] = square[l];
         }
     }
@@ -41,19 +47,28 @@ KERNEL matmul_cpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
 
     for (long k = 0; k < p.k; k += DEPTH) {
         const int depth = min((long)DEPTH, p.k - k);
-        pack_block(&p.a, a, index_of(&p.a, tile.i0, tile.i1, tile.row, k), rows, depth, a_block, A_PITCH);
-        pack_block(&p.b, b, index_of(&p.b, tile.i0, tile.i1, tile.column, k), columns, depth, b_block, B_PITCH);
-        NO_UNROLL for (int column = 0; column < columns; column += STRIP) {
-            const strip_product product = {
-                .c = sums + column / LANES, .c_row_step = B_PITCH,
-                .a = (const float *)a_block, .a_row_step = 1, .a_step = A_PITCH * LANES,
-                .b = b_block + column / LANES, .b_step = B_PITCH, .depth = depth,
-                .accumulate = true, .keep = {(floatv)1, (floatv)1}};
+        pack_block(&p.a, a, index_of(&p.a, tile.i0, tile.i1, tile.row, k), rows, depth, a_block,
+                   A_PITCH);
+        pack_block(&p.b, b, index_of(&p.b, tile.i0, tile.i1, tile.column, k), columns, depth,
+                   b_block, B_PITCH);
+        NO_UNROLL
+        for (int column = 0; column < columns; column += STRIP) {
+            const strip_product product = {.c = sums + column / LANES,
+                                           .c_row_step = B_PITCH,
+                                           .a = (const float *)a_block,
+                                           .a_row_step = 1,
+                                           .a_step = A_PITCH * LANES,
+                                           .b = b_block + column / LANES,
+                                           .b_step = B_PITCH,
+                                           .depth = depth,
+                                           .accumulate = true,
+                                           .keep = {(floatv)1, (floatv)1}};
             multiply_strip(&product, rows);
         }
     }
     for (int row = 0; row < rows; row++)
-        NO_UNROLL for (int column = 0; column < columns; column += LANES)
-            store_results(&p, &tile, c, bias, tile.row + row, tile.column + column,
-                          sums[row * B_PITCH + column / LANES]);
+        NO_UNROLL
+    for (int column = 0; column < columns; column += LANES)
+        store_results(&p, &tile, c, bias, tile.row + row, tile.column + column,
+                      sums[row * B_PITCH + column / LANES]);
 }

@@ -11,8 +11,9 @@ INLINE void stage_operand(const view_params *view, global const void *data, long
     FOR_SHARE (i, size * DEPTH / 4) {
         if (view->stride[2] == 1) {
             const int step = i / (size / 4), row = i % (size / 4) * 4;
-            tile[step * pitch + row / 4] = load_lanes(
-                view->type, data, start + row + step * view->stride[3], 1, step < depth ? count - row : 0);
+            tile[step * pitch + row / 4] =
+                load_lanes(view->type, data, start + row + step * view->stride[3], 1,
+                           step < depth ? count - row : 0);
         } else {
             const int row = i / (DEPTH / 4), step = i % (DEPTH / 4) * 4;
             stage_steps(tile, pitch, step, row,
@@ -28,7 +29,8 @@ KERNEL matmul_gpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
     local float4 a_tile[DEPTH * ROW_PITCH], b_tile[DEPTH * COLUMN_PITCH];
     const matmul_tile tile = locate_tile(&p, THIS_UNIT, ROWS, COLUMNS);
     float4 sums[OWN_ROWS];
-    UNROLL for (int r = 0; r < OWN_ROWS; r++)
+    UNROLL
+    for (int r = 0; r < OWN_ROWS; r++)
         sums[r] = 0;
 
     for (long k = 0; k < p.k; k += DEPTH) {
@@ -40,6 +42,7 @@ KERNEL matmul_gpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
         multiply_tiles(sums, 1, a_tile, b_tile, COLUMN_PITCH);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    UNROLL for (int r = 0; r < OWN_ROWS; r++)
+    UNROLL
+    for (int r = 0; r < OWN_ROWS; r++)
         store_results(&p, &tile, c, bias, tile.row + OWN_ROW(r), tile.column + TILE_X * 4, sums[r]);
 }

@@ -10,13 +10,15 @@ KERNEL matvec_gpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
     const int rows = min((long)MATVEC_ROWS, p.m - tile.row);
     float_lanes sums = {(float4)0};
     for (long k = MEMBER * 4; k < p.k; k += TEAM * 4) {
-        const float4 weights = load_lanes(p.b.type, b, index_of(&p.b, tile.i0, tile.i1, tile.column, k),
-                                          p.b.stride[3], p.k - k);
-        UNROLL for (int r = 0; r < MATVEC_ROWS; r++) {
+        const float4 weights = load_lanes(
+            p.b.type, b, index_of(&p.b, tile.i0, tile.i1, tile.column, k), p.b.stride[3], p.k - k);
+        UNROLL
+        for (int r = 0; r < MATVEC_ROWS; r++) {
             if (r < rows)
-                sums.lane[r] += dot(weights, load_lanes(p.a.type, a,
-                                                        index_of(&p.a, tile.i0, tile.i1, tile.row + r, k),
-                                                        p.a.stride[3], p.k - k));
+                sums.lane[r] +=
+                    dot(weights,
+                        load_lanes(p.a.type, a, index_of(&p.a, tile.i0, tile.i1, tile.row + r, k),
+                                   p.a.stride[3], p.k - k));
         }
     }
     float4 totals = sums.all;

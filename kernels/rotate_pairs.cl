@@ -12,10 +12,12 @@ KERNEL rotate_pairs(long first_unit, rotate_params p, global const void *x, glob
     FOR_COLUMNS (pair, at) {
         long position = at.i2;
         if (p.positions.type != TYPE_ABSENT)
-            position = load_integer(p.positions.type, positions, index_of(&p.positions, 0, 0, at.i1, at.i2));
+            position = load_integer(p.positions.type, positions,
+                                    index_of(&p.positions, 0, 0, at.i1, at.i2));
         if (p.starts.type != TYPE_ABSENT)
-            position += clamp(load_integer(p.starts.type, starts, index_of(&p.starts, 0, 0, 0, at.i1)),
-                              0l, p.max_start);
+            position +=
+                clamp(load_integer(p.starts.type, starts, index_of(&p.starts, 0, 0, 0, at.i1)), 0l,
+                      p.max_start);
         position = position * p.position_step + p.offset;
 
         floatv cosine, sine;
@@ -27,7 +29,8 @@ KERNEL rotate_pairs(long first_unit, rotate_params p, global const void *x, glob
             sine = load_columns(&p.sin, sines, &entry, pair);
         } else {
             float_lanes angles;
-            UNROLL for (int l = 0; l < LANES; l++)
+            UNROLL
+            for (int l = 0; l < LANES; l++)
                 angles.lane[l] = angle_at(position, turns[min(pair + l, at.end - 1)]);
             cosine = cos(angles.all);
             sine = sin(angles.all);
@@ -39,7 +42,8 @@ KERNEL rotate_pairs(long first_unit, rotate_params p, global const void *x, glob
             const long from = index_of(&p.x, at.i1, head, at.i2, pair * pair_step);
             const long to = index_of(&p.out, at.i1, head, at.i2, pair * pair_step);
             const floatv a = load_lanes(p.x.type, x, from, pair_step * x_step, count);
-            const floatv b = load_lanes(p.x.type, x, from + partner * x_step, pair_step * x_step, count);
+            const floatv b =
+                load_lanes(p.x.type, x, from + partner * x_step, pair_step * x_step, count);
             store_lanes(p.out.type, out, to, pair_step * out_step, count, a * cosine - b * sine);
             store_lanes(p.out.type, out, to + partner * out_step, pair_step * out_step, count,
                         a * sine + b * cosine);

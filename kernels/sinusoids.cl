@@ -7,8 +7,10 @@ KERNEL sinusoids(long first_unit, sinusoid_params p, global const ulong *turns, 
     const grid_row at = locate_row(&p.grid, THIS_UNIT);
     FOR_COLUMNS (column, at) {
         float_lanes angles;
-        UNROLL for (int l = 0; l < LANES; l++)
-            angles.lane[l] = angle_at(p.first_position + at.i2, turns[min(column + l, at.end - 1) / 2]);
+        UNROLL
+        for (int l = 0; l < LANES; l++)
+            angles.lane[l] =
+                angle_at(p.first_position + at.i2, turns[min(column + l, at.end - 1) / 2]);
         store_lanes(TYPE_F32, table, at.i2 * p.grid.shape[3] + column, 1, at.end - column,
                     LANE_INDEX % 2 == 0 ? sin(angles.all) : cos(angles.all));
     }

@@ -21,7 +21,8 @@ KERNEL softmax_backward(long first_unit, slice_params p, SCORE_BUFFERS, global f
     FOR_KEYS (key, &p) {
         const floatv weight = loadv(0, applied + key) * weights.factor;
         const floatv kept = weight_factors(&p.score, stream_key, &row, key);
-        const floatv grad = weight == 0 ? (floatv)0 : loadv(0, grads + key) * kept; // a hidden one may be NaN
+        const floatv grad =
+            weight == 0 ? (floatv)0 : loadv(0, grads + key) * kept; // a hidden one may be NaN
         expected += weight * grad;
         storev(grad, 0, grads + key);
     }
@@ -31,7 +32,8 @@ KERNEL softmax_backward(long first_unit, slice_params p, SCORE_BUFFERS, global f
         const floatv terms = loadv(0, applied + key);
         const floatv kept = weight_factors(&p.score, stream_key, &row, key);
         const floatv score_grad = terms * weights.factor * (loadv(0, grads + key) - mean);
-        const floatv slope = p.score.scale * cap_slope(&p.score, loadv(0, products + key) * p.score.scale);
+        const floatv slope =
+            p.score.scale * cap_slope(&p.score, loadv(0, products + key) * p.score.scale);
         storev(terms == 0 ? (floatv)0 : score_grad * slope, 0, grads + key);
         storev(score_grad, 0, products + key);
         storev(weights_at(&p.score, &weights, terms, key) * kept, 0, applied + key);

@@ -15,7 +15,8 @@
  *
  * `dtype` is CLATTN_F32, CLATTN_I32, CLATTN_I64 or CLATTN_BOOL. Values that would change their
  * meaning are refused: fractions as integers, and negative or non-finite numbers as bool. */
-CLATTN_API clattn_status clattn_io_read(const char *spec, clattn_dtype dtype, clattn_tensor *tensor);
+CLATTN_API clattn_status clattn_io_read(const char *spec, clattn_dtype dtype,
+                                        clattn_tensor *tensor);
 
 /** Frees a tensor that this library read, and leaves it absent. */
 CLATTN_API void clattn_io_free(clattn_tensor *tensor);
@@ -55,8 +56,8 @@ CLATTN_API size_t clattn_checkpoint_layer_count(const clattn_checkpoint *checkpo
 
 /** Finds a layer by its module's name, with or without the model's prefix, or by its number in
  * decimal. NULL finds the only one. */
-CLATTN_API clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const char *name,
-                                                size_t *index);
+CLATTN_API clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint,
+                                                const char *name, size_t *index);
 
 /** Describes a layer. If a setting or tensor would change the result and is not supported, gives
  * CLATTN_UNSUPPORTED and names it; `name` and `family` are filled in even then. */
@@ -67,18 +68,23 @@ CLATTN_API clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoin
  * window and positions. `desc` may be NULL; it gives the engine and types, and the `heads` if there
  * is no `config.json`. Its `scores` and `rotary`, if set, replace the model's. */
 CLATTN_API clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index,
-                                                clattn_context *context, const clattn_layer_desc *desc,
+                                                clattn_context *context,
+                                                const clattn_layer_desc *desc,
                                                 clattn_layer **layer);
 
 /** Reads a layer's parameters as packed f32 host tensors, to train them. `t5_bias` may be NULL, and
  * is left absent unless the layer uses T5's table. Free each tensor with clattn_io_free(). */
-CLATTN_API clattn_status clattn_checkpoint_read_weights(clattn_checkpoint *checkpoint, size_t index, clattn_layer_weights *weights,
+CLATTN_API clattn_status clattn_checkpoint_read_weights(clattn_checkpoint *checkpoint, size_t index,
+                                                        clattn_layer_weights *weights,
                                                         clattn_tensor *t5_bias);
 
 /** The reverse: writes tensors like those, such as trained weights or gradients, to a new
  * `.safetensors` file under the checkpoint's own names and layouts. */
-CLATTN_API clattn_status clattn_checkpoint_write_weights(clattn_checkpoint *checkpoint, size_t index, const clattn_layer_weights *weights,
-                                                         const clattn_tensor *t5_bias, const char *path);
+CLATTN_API clattn_status clattn_checkpoint_write_weights(clattn_checkpoint *checkpoint,
+                                                         size_t index,
+                                                         const clattn_layer_weights *weights,
+                                                         const clattn_tensor *t5_bias,
+                                                         const char *path);
 
 /** Reads any tensor of the checkpoint as f32, by its name with or without the model's prefix. Free
  * it with clattn_io_free(). */

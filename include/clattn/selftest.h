@@ -8,7 +8,8 @@
 
 /** Hears how one check ended, and its largest relative error. After a failure,
  * clattn_last_error() has the details. */
-typedef void (*clattn_selftest_fn)(void *user, const char *check, clattn_status status, double error);
+typedef void (*clattn_selftest_fn)(void *user, const char *check, clattn_status status,
+                                   double error);
 
 /** Runs every kernel of `engine` on small inputs and compares with a float64 reference on the host.
  * Blocks; most of its time is compiling. Gives the status of the first check that failed, such as

@@ -35,9 +35,12 @@ typedef struct clattn_attention_grads {
 
 /** The backward pass of clattn_attention_run(). Here `args->out` and `args->lse` are inputs: what
  * the forward pass wrote. Without them they are computed again. `score_grads` may be NULL. */
-CLATTN_API clattn_status clattn_attention_backward(clattn_attention *plan, const clattn_attention_args *args,
-                                                   const clattn_scores *scores, const clattn_attention_grads *grads,
-                                                   const clattn_score_grads *score_grads, const clattn_sync *sync);
+CLATTN_API clattn_status clattn_attention_backward(clattn_attention *plan,
+                                                   const clattn_attention_args *args,
+                                                   const clattn_scores *scores,
+                                                   const clattn_attention_grads *grads,
+                                                   const clattn_score_grads *score_grads,
+                                                   const clattn_sync *sync);
 
 /** Gradients of a layer's inputs. */
 typedef struct clattn_layer_grads {
@@ -52,13 +55,18 @@ typedef struct clattn_layer_grads {
 /** The backward pass of clattn_layer_run(), without a KV cache. It computes the layer's inner
  * activations again, so nothing is kept between the passes and the outputs in `args` are not read.
  * `weight_grads` and `score_grads` may be NULL. */
-CLATTN_API clattn_status clattn_layer_backward(clattn_layer *layer, const clattn_layer_args *args, const clattn_scores *scores,
-                                               const clattn_layer_grads *grads, const clattn_layer_weights *weight_grads,
-                                               const clattn_score_grads *score_grads, const clattn_sync *sync);
+CLATTN_API clattn_status clattn_layer_backward(clattn_layer *layer, const clattn_layer_args *args,
+                                               const clattn_scores *scores,
+                                               const clattn_layer_grads *grads,
+                                               const clattn_layer_weights *weight_grads,
+                                               const clattn_score_grads *score_grads,
+                                               const clattn_sync *sync);
 
 /** Replaces those of the layer's parameters that are present in `weights`. With device tensors,
  * nothing passes through the host. To train a table of the scores, give it with each run. */
-CLATTN_API clattn_status clattn_layer_set_weights(clattn_layer *layer, const clattn_layer_weights *weights, const clattn_sync *sync);
+CLATTN_API clattn_status clattn_layer_set_weights(clattn_layer *layer,
+                                                  const clattn_layer_weights *weights,
+                                                  const clattn_sync *sync);
 
 /** Gradients of a linear layer. */
 typedef struct clattn_linear_grads {
@@ -71,25 +79,31 @@ typedef struct clattn_linear_grads {
 } clattn_linear_grads;
 
 /** The backward pass of clattn_linear_run() on `x`. */
-CLATTN_API clattn_status clattn_linear_backward(clattn_linear *linear, const clattn_tensor *x, const clattn_linear_grads *grads,
+CLATTN_API clattn_status clattn_linear_backward(clattn_linear *linear, const clattn_tensor *x,
+                                                const clattn_linear_grads *grads,
                                                 const clattn_sync *sync);
 
 /** Replaces the weight, the bias, or both; either may be NULL. */
-CLATTN_API clattn_status clattn_linear_set_weights(clattn_linear *linear, const clattn_tensor *weight, const clattn_tensor *bias,
+CLATTN_API clattn_status clattn_linear_set_weights(clattn_linear *linear,
+                                                   const clattn_tensor *weight,
+                                                   const clattn_tensor *bias,
                                                    const clattn_sync *sync);
 
 /** The backward pass of clattn_rope(), which is the opposite rotation: `args->x` is the gradient of
  * the output, and `args->out` receives that of the input. */
-CLATTN_API clattn_status clattn_rope_backward(clattn_context *context, const clattn_rope_args *args, const clattn_rotary *rotary,
-                                              const clattn_sync *sync);
+CLATTN_API clattn_status clattn_rope_backward(clattn_context *context, const clattn_rope_args *args,
+                                              const clattn_rotary *rotary, const clattn_sync *sync);
 
 /** The backward pass of clattn_encode(). Each tensor of `grads` is the gradient of the one of its
  * name: `out` is read, and `x` and `table` are written if present. */
-CLATTN_API clattn_status clattn_encode_backward(clattn_context *context, const clattn_encode_args *grads, const clattn_sync *sync);
+CLATTN_API clattn_status clattn_encode_backward(clattn_context *context,
+                                                const clattn_encode_args *grads,
+                                                const clattn_sync *sync);
 
 /** `target += scale * source`, summed over the axes where `target` has size 1. With a negative
  * scale it is a step of gradient descent; with 1, a residual connection. */
-CLATTN_API clattn_status clattn_accumulate(clattn_context *context, const clattn_tensor *source, float scale,
-                                           const clattn_tensor *target, const clattn_sync *sync);
+CLATTN_API clattn_status clattn_accumulate(clattn_context *context, const clattn_tensor *source,
+                                           float scale, const clattn_tensor *target,
+                                           const clattn_sync *sync);
 
 #endif

@@ -22,9 +22,11 @@ INLINE void describe_strip(const attention_params *p, const score_data *data,
 {
     strip->any = NO_KEYS;
     strip->all = (int2)(0, INT_MAX);
-    NO_UNROLL for (int h = 0; h < 2; h++) {
+    NO_UNROLL
+    for (int h = 0; h < 2; h++) {
         int_lanes head, query, position, from, end;
-        NO_UNROLL for (int l = 0; l < LANES; l++) {
+        NO_UNROLL
+        for (int l = 0; l < LANES; l++) {
             const score_row row = unit_row(p, data, unit, first + h * LANES + l);
             rows[h * LANES + l] = row;
             head.lane[l] = row.head;
@@ -44,16 +46,20 @@ INLINE void describe_strip(const attention_params *p, const score_data *data,
 INLINE void load_strip(int type, const view_params *view, global const void *data, int size,
                        const score_row *rows, float factor, floatv *columns)
 {
-    NO_UNROLL for (int h = 0; h < 2; h++) {
+    NO_UNROLL
+    for (int h = 0; h < 2; h++) {
         long starts[LANES];
         for (int l = 0; l < LANES; l++)
             starts[l] = row_start(view, &rows[h * LANES + l]);
-        NO_UNROLL for (int d = 0; d < size; d += LANES) {
+        NO_UNROLL
+        for (int d = 0; d < size; d += LANES) {
             floatv square[LANES];
-            NO_UNROLL for (int l = 0; l < LANES; l++)
+            NO_UNROLL
+            for (int l = 0; l < LANES; l++)
                 square[l] = load_lanes(type, data, starts[l] + d, 1, size - d) * factor;
             transpose_square(square);
-            UNROLL for (int l = 0; l < LANES; l++)
+            UNROLL
+            for (int l = 0; l < LANES; l++)
                 columns[(d + l) * 2 + h] = square[l];
         }
     }
@@ -63,13 +69,17 @@ INLINE void load_strip(int type, const view_params *view, global const void *dat
 INLINE void store_strip(int type, global void *data, int size, const long *starts,
                         const float *factors, int count, const floatv *columns)
 {
-    NO_UNROLL for (int first = 0; first < count; first += LANES) {
-        NO_UNROLL for (int d = 0; d < size; d += LANES) {
+    NO_UNROLL
+    for (int first = 0; first < count; first += LANES) {
+        NO_UNROLL
+        for (int d = 0; d < size; d += LANES) {
             floatv square[LANES];
-            UNROLL for (int l = 0; l < LANES; l++)
+            UNROLL
+            for (int l = 0; l < LANES; l++)
                 square[l] = columns[(d + l) * 2 + first / LANES];
             transpose_square(square);
-            NO_UNROLL for (int r = first; r < min(first + LANES, count); r++)
+            NO_UNROLL
+            for (int r = first; r < min(first + LANES, count); r++)
                 store_lanes(type, data, starts[r] + d, 1, size - d, square[r - first] * factors[r]);
         }
     }
@@ -86,7 +96,8 @@ INLINE bool stage_block(const view_params *view, global const void *data,
         for (int d = 0; d < size; d += 64 / type_size(KV_TYPE))
             PREFETCH((global const char *)data +
                      (start + 8 * view->stride[2] + d) * type_size(KV_TYPE));
-        UNROLL for (int d = 0; d < size; d += LANES) {
+        UNROLL
+        for (int d = 0; d < size; d += LANES) {
             const floatv values = load_lanes(KV_TYPE, data, start + d, 1, size - d);
             block[j * pitch + d / LANES] = values;
             nonfinite |= nonfinite_bits(values);
@@ -115,16 +126,19 @@ INLINE void adjust_strip(const score_params *p, int flags, const score_data *dat
                          const strip_rows *strip, int2 range, floatv *scores)
 {
     if (flags & SCORE_PER_ELEMENT) {
-        NO_UNROLL for (int h = 0; h < 2; h++) {
+        NO_UNROLL
+        for (int h = 0; h < 2; h++) {
             const score_rows rows = strip->half_rows[h];
             floatv *score = scores + h;
-            NO_UNROLL for (int key = range.x; key < range.y; key++, score += 2)
+            NO_UNROLL
+            for (int key = range.x; key < range.y; key++, score += 2)
                 *score = adjust_scores(p, flags, data, &rows, (intv)key, *score);
         }
     } else if (range.x < strip->all.x || range.y > strip->all.y) {
         const int first = range.x < strip->all.x ? range.x : max(range.x, strip->all.y);
         for (int key = first; key < range.y; key++) {
-            UNROLL for (int h = 0; h < 2; h++) {
+            UNROLL
+            for (int h = 0; h < 2; h++) {
                 floatv *score = scores + (key - range.x) * 2 + h;
                 *score = adjust_scores(p, 0, data, &strip->half_rows[h], (intv)key, *score);
             }
@@ -136,9 +150,11 @@ INLINE void adjust_strip(const score_params *p, int flags, const score_data *dat
 INLINE void drop_strip(const score_params *p, const strip_rows *strip, int2 range, floatv *values)
 {
     const uint2 stream_key = dropout_key(&p->dropout);
-    NO_UNROLL for (int h = 0; h < 2; h++) {
+    NO_UNROLL
+    for (int h = 0; h < 2; h++) {
         const score_rows *rows = &strip->half_rows[h];
-        NO_UNROLL for (int quad = range.x / 4; quad * 4 < range.y; quad++) {
+        NO_UNROLL
+        for (int quad = range.x / 4; quad * 4 < range.y; quad++) {
             floatv factors[4];
             dropout_across_rows(&p->dropout, stream_key, p->first_item + rows->item, rows->head,
                                 rows->position, quad, factors);

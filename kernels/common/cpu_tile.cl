@@ -23,20 +23,24 @@ typedef struct {
 INLINE void register_tile(const strip_product *p, int first_row, const int height)
 {
     floatv sums[TILE_HEIGHT][2];
-    UNROLL for (int r = 0; r < TILE_HEIGHT; r++)
+    UNROLL
+    for (int r = 0; r < TILE_HEIGHT; r++)
         sums[r][0] = sums[r][1] = 0;
     const float *a = p->a + first_row * p->a_row_step;
     const floatv *b = p->b;
-    UNROLL_BY(2) for (int k = 0; k < p->depth; k++, a += p->a_step, b += p->b_step) {
+    UNROLL_BY(4)
+    for (int k = 0; k < p->depth; k++, a += p->a_step, b += p->b_step) {
         const floatv left = b[0], right = b[1];
-        UNROLL for (int r = 0; r < TILE_HEIGHT; r++) {
+        UNROLL
+        for (int r = 0; r < TILE_HEIGHT; r++) {
             if (r < height) {
                 sums[r][0] += a[r * p->a_row_step] * left;
                 sums[r][1] += a[r * p->a_row_step] * right;
             }
         }
     }
-    UNROLL for (int r = 0; r < TILE_HEIGHT; r++) {
+    UNROLL
+    for (int r = 0; r < TILE_HEIGHT; r++) {
         if (r < height) {
             floatv *c = p->c + (first_row + r) * p->c_row_step;
             c[0] = p->accumulate ? c[0] * p->keep[0] + sums[r][0] : sums[r][0];
@@ -50,10 +54,15 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
 #define FOR_TILES(row, rows, TILE)                                                                 \
     do {                                                                                           \
         int row = 0;                                                                               \
-        NO_UNROLL for (; (rows)-row >= TILE_HEIGHT && (rows)-row != TILE_HEIGHT + 2;               \
-                       row += TILE_HEIGHT) TILE(TILE_HEIGHT);                                      \
-        NO_UNROLL for (; (rows)-row >= 4; row += 4) TILE(4);                                       \
-        NO_UNROLL for (; row < (rows); row++) TILE(1);                                             \
+        NO_UNROLL                                                                                  \
+        for (; (rows)-row >= TILE_HEIGHT && (rows)-row != TILE_HEIGHT + 2; row += TILE_HEIGHT)     \
+            TILE(TILE_HEIGHT);                                                                     \
+        NO_UNROLL                                                                                  \
+        for (; (rows)-row >= 4; row += 4)                                                          \
+            TILE(4);                                                                               \
+        NO_UNROLL                                                                                  \
+        for (; row < (rows); row++)                                                                \
+            TILE(1);                                                                               \
     } while (0)
 
 INLINE void multiply_strip(const strip_product *p, int rows)
@@ -66,13 +75,16 @@ INLINE void multiply_strip(const strip_product *p, int rows)
 // Transposes a square of LANES vectors.
 INLINE void transpose_square(floatv *square)
 {
-    UNROLL for (int width = 1; width < LANES; width *= 2) {
+    UNROLL
+    for (int width = 1; width < LANES; width *= 2) {
         floatv next[LANES];
-        UNROLL for (int i = 0; i < LANES / 2; i++) {
+        UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
             next[i] = (floatv)(square[2 * i].even, square[2 * i + 1].even);
             next[i + LANES / 2] = (floatv)(square[2 * i].odd, square[2 * i + 1].odd);
         }
-        UNROLL for (int i = 0; i < LANES; i++)
+        UNROLL
+        for (int i = 0; i < LANES; i++)
             square[i] = next[i];
     }
 }

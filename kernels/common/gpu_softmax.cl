@@ -17,7 +17,8 @@ typedef struct {
 INLINE float4 read_keys(local const float *scores, int key)
 {
     scores += key * SCORE_PITCH + SOFTMAX_ROW;
-    return (float4)(scores[0], scores[SCORE_PITCH], scores[2 * SCORE_PITCH], scores[3 * SCORE_PITCH]);
+    return (float4)(scores[0], scores[SCORE_PITCH], scores[2 * SCORE_PITCH],
+                    scores[3 * SCORE_PITCH]);
 }
 
 INLINE void write_keys(local float *scores, int key, float4 values)
@@ -72,7 +73,8 @@ INLINE void softmax_block(const score_params *p, const score_data *data, softmax
     const score_rows lanes = in_every_lane(&state->row);
     float largest = state->largest;
     barrier(CLK_LOCAL_MEM_FENCE);
-    NO_UNROLL for (int j = SOFTMAX_PART * 4; j < KEYS; j += PARTS * 4) {
+    NO_UNROLL
+    for (int j = SOFTMAX_PART * 4; j < KEYS; j += PARTS * 4) {
         const float4 adjusted = adjust_scores(p, p->flags, data, &lanes, start + j + LANE_INDEX,
                                               read_keys(scores, j) * p->scale);
         write_keys(scores, j, adjusted);
@@ -88,7 +90,8 @@ INLINE void softmax_block(const score_params *p, const score_data *data, softmax
     state->sum *= shrink;
     if (SOFTMAX_PART == 0)
         keep[SOFTMAX_ROW] = shrink;
-    NO_UNROLL for (int j = SOFTMAX_PART * 4; j < KEYS; j += PARTS * 4) {
+    NO_UNROLL
+    for (int j = SOFTMAX_PART * 4; j < KEYS; j += PARTS * 4) {
         float4 weights = exp2((read_keys(scores, j) - shift) * M_LOG2E_F);
         state->sum += lane_sum(weights);
         if (p->flags & SCORE_DROPOUT)

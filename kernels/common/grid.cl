@@ -23,7 +23,8 @@ INLINE grid_row locate_row(const grid_params *grid, long unit)
     return at;
 }
 
-#define FOR_COLUMNS(column, at) for (long column = (at).first; column < (at).end; column += (at).step)
+#define FOR_COLUMNS(column, at)                                                                    \
+    for (long column = (at).first; column < (at).end; column += (at).step)
 
 INLINE floatv load_columns(const view_params *view, global const void *data, const grid_row *at,
                            long column)

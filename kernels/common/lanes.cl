@@ -57,7 +57,7 @@ typedef LANE_UNION(long) long_lanes;
 
 // OpenCL's own prefetch() does nothing on CPU drivers.
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #else
 #define PREFETCH(address)
 #endif
@@ -78,7 +78,8 @@ INLINE float lane_max(floatv v)
 {
     const float_lanes values = {v};
     float largest = -INFINITY;
-    UNROLL for (int l = 0; l < LANES; l++)
+    UNROLL
+    for (int l = 0; l < LANES; l++)
         largest = LARGER(values.lane[l], largest);
     return largest;
 }

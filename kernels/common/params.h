@@ -211,7 +211,7 @@ typedef struct {
 typedef struct {
     grid_params grid; // [B, G, L, size]
     view_params source, target;
-    i32 gather; // indices are source items; otherwise the target's spans [B, 2]
+    i32 gather;     // indices are source items; otherwise the target's spans [B, 2]
     i32 first_item; // of the indices
 } cache_copy_params;
 

@@ -35,10 +35,12 @@ INLINE floatv dropout_along_row(const dropout_params *dropout, uint2 key, uint a
                                 long d)
 {
     uint_lanes bits;
-    UNROLL for (int quad = 0; quad < LANES / 4; quad++) {
+    UNROLL
+    for (int quad = 0; quad < LANES / 4; quad++) {
         uint words[4] = {(uint)(d / 4) + quad, c, b, a};
         philox(words, key);
-        UNROLL for (int w = 0; w < 4; w++)
+        UNROLL
+        for (int w = 0; w < 4; w++)
             bits.lane[quad * 4 + w] = words[w];
     }
     return dropout_factors(dropout, bits.all);
@@ -50,6 +52,7 @@ INLINE void dropout_across_rows(const dropout_params *dropout, uint2 key, uint a
 {
     uintv words[4] = {(uintv)quad, as_uintv(c), as_uintv(b), (uintv)a};
     philox_lanes(words, key);
-    UNROLL for (int w = 0; w < 4; w++)
+    UNROLL
+    for (int w = 0; w < 4; w++)
         factors[w] = dropout_factors(dropout, words[w]);
 }

@@ -71,7 +71,8 @@ INLINE floatv gather_floats(global const float *data, longv indices)
 {
     const long_lanes at = {indices};
     float_lanes values;
-    UNROLL for (int l = 0; l < LANES; l++)
+    UNROLL
+    for (int l = 0; l < LANES; l++)
         values.lane[l] = data[at.lane[l]];
     return values.all;
 }
@@ -80,7 +81,8 @@ INLINE intv gather_flags(global const uchar *data, longv indices)
 {
     const long_lanes at = {indices};
     int_lanes values;
-    UNROLL for (int l = 0; l < LANES; l++)
+    UNROLL
+    for (int l = 0; l < LANES; l++)
         values.lane[l] = data[at.lane[l]];
     return values.all != 0;
 }

@@ -27,8 +27,8 @@ typedef struct {
 
 // Turns a row of products into terms e^(score - maximum), which may take their place.
 INLINE row_weights softmax_terms(const slice_params *p, const score_data *data,
-                                 const score_row *row, global const float *products, global float *scores, global float *lse,
-                                 local float *exchange)
+                                 const score_row *row, global const float *products,
+                                 global float *scores, global float *lse, local float *exchange)
 {
     const score_params *score = &p->score;
     const score_rows lanes = in_every_lane(row);
@@ -44,15 +44,17 @@ INLINE row_weights softmax_terms(const slice_params *p, const score_data *data,
     row_weights weights;
     weights.largest = team_max(lane_max(largest), exchange);
     FOR_KEYS (key, p) {
-        const floatv terms = exp_nonpositive(loadv(0, scores + key) - SOFTMAX_SHIFT(weights.largest));
+        const floatv terms =
+            exp_nonpositive(loadv(0, scores + key) - SOFTMAX_SHIFT(weights.largest));
         storev(terms, 0, scores + key);
         sum += terms;
     }
     weights.sum = team_sum(lane_sum(sum), exchange);
     const bool real = row->query >= 0;
-    weights.factor =
-        close_row(score, data, row, weights.largest, weights.sum, &p->lse, real && MEMBER == 0 ? lse : 0);
-    weights.level = real && weights.sum == 0 && score->flags & SCORE_UNIFORM ? 1.0f / score->keys : 0;
+    weights.factor = close_row(score, data, row, weights.largest, weights.sum, &p->lse,
+                               real && MEMBER == 0 ? lse : 0);
+    weights.level =
+        real && weights.sum == 0 && score->flags & SCORE_UNIFORM ? 1.0f / score->keys : 0;
     return weights;
 }
 

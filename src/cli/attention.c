@@ -20,7 +20,9 @@ static void run(void *state)
     const attention_job *job = state;
     check(clattn_attention_run(job->plan, &job->args, &job->scores, NULL), NULL);
     if (job->grads.out.rank != 0)
-        check(clattn_attention_backward(job->plan, &job->args, &job->scores, &job->grads, &job->score_grads, NULL), NULL);
+        check(clattn_attention_backward(job->plan, &job->args, &job->scores, &job->grads,
+                                        &job->score_grads, NULL),
+              NULL);
 }
 
 // A tensor as [B, heads, L, size]; `heads` is 0 if it is stored so.
@@ -42,13 +44,17 @@ static clattn_tensor read_input(const char *flag, int64_t heads)
 static clattn_tensor input_gradient(const char *flag, clattn_tensor input, int64_t heads)
 {
     const int64_t *shape = input.shape;
-    const clattn_tensor stored = heads ? clattn_device_tensor(NULL, CLATTN_F32, CLATTN_SHAPE(shape[0], shape[2], heads * shape[3])) : input;
+    const clattn_tensor stored =
+        heads ? clattn_device_tensor(NULL, CLATTN_F32,
+                                     CLATTN_SHAPE(shape[0], shape[2], heads * shape[3]))
+              : input;
     return by_head(flag, gradient_for(flag, stored), heads);
 }
 
 static void prepare_backward(attention_job *job, int64_t heads, int64_t kv_heads)
 {
-    job->grads = (clattn_attention_grads){sizeof job->grads, .out = read_input("grad-output", heads)};
+    job->grads =
+        (clattn_attention_grads){sizeof job->grads, .out = read_input("grad-output", heads)};
     job->grads.q = input_gradient("q", job->args.q, heads);
     job->grads.k = input_gradient("k", job->args.k, kv_heads);
     job->grads.v = input_gradient("v", job->args.v, kv_heads);
@@ -62,7 +68,8 @@ void attention_command(void)
     needs("kv-heads", "heads");
     needs("t5-max-distance", "t5-bias");
     check_outputs();
-    const int64_t heads = integer_option("heads", 0, 1, INT32_MAX), kv_heads = integer_option("kv-heads", heads, 1, INT32_MAX);
+    const int64_t heads = integer_option("heads", 0, 1, INT32_MAX),
+                  kv_heads = integer_option("kv-heads", heads, 1, INT32_MAX);
     const clattn_dtype dtype = dtype_option();
     attention_job job = {.args.struct_size = sizeof job.args, .scores = read_scores()};
     clattn_attention_args *args = &job.args;
@@ -71,13 +78,16 @@ void attention_command(void)
     args->v = read_input("v", kv_heads);
 
     const int64_t *q = args->q.shape, value_size = args->v.shape[3];
-    const clattn_attention_desc desc = {sizeof desc, engine_option(), dtype, dtype, q[3], value_size};
+    const clattn_attention_desc desc = {sizeof desc, engine_option(), dtype, dtype,
+                                        q[3],        value_size};
     check(clattn_attention_create(context(), &desc, &job.plan), NULL);
     at_finish(release_plan, job.plan);
-    const clattn_tensor out = heads ? device_output(dtype, CLATTN_SHAPE(q[0], q[2], heads * value_size))
-                                    : device_output(dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));
+    const clattn_tensor out =
+        heads ? device_output(dtype, CLATTN_SHAPE(q[0], q[2], heads * value_size))
+              : device_output(dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));
     args->out = by_head("output", out, heads);
-    allocate_extras((const int64_t[]){q[0], q[1], q[2], args->k.shape[2]}, &args->weights, &args->lse);
+    allocate_extras((const int64_t[]){q[0], q[1], q[2], args->k.shape[2]}, &args->weights,
+                    &args->lse);
     if (wants_gradients())
         prepare_backward(&job, heads, kv_heads);
 

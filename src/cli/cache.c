@@ -8,10 +8,12 @@
 static void warm_head_size(clattn_engine engine, int64_t size)
 {
     const clattn_dtype dtype = dtype_option();
-    const clattn_tensor matrix = clattn_host_tensor(allocate(size * size, sizeof(float)), CLATTN_F32, CLATTN_SHAPE(size, size));
+    const clattn_tensor matrix = clattn_host_tensor(allocate(size * size, sizeof(float)),
+                                                    CLATTN_F32, CLATTN_SHAPE(size, size));
     const clattn_rotary rotary = {sizeof rotary, .dim = 2};
     const clattn_layer_weights weights = {sizeof weights, 0, matrix, matrix, matrix, matrix};
-    const clattn_layer_desc desc = {sizeof desc, 0, engine, dtype, dtype, dtype, 1, .rotary = size > 1 ? &rotary : NULL};
+    const clattn_layer_desc desc = {
+        sizeof desc, 0, engine, dtype, dtype, dtype, 1, .rotary = size > 1 ? &rotary : NULL};
     clattn_layer *layer = NULL;
     check(clattn_layer_create(context(), &desc, &weights, &layer), NULL);
     const clattn_status status = clattn_layer_warm_up(layer);
@@ -24,7 +26,8 @@ static void warm_head_size(clattn_engine engine, int64_t size)
 static void warm(void)
 {
     float table[2];
-    const clattn_encode_args args = {sizeof args, .out = clattn_host_tensor(table, CLATTN_F32, CLATTN_SHAPE(1, 2))};
+    const clattn_encode_args args = {
+        sizeof args, .out = clattn_host_tensor(table, CLATTN_F32, CLATTN_SHAPE(1, 2))};
     check(clattn_encode(context(), &args, NULL), NULL);
     const clattn_engine engine = engine_option();
     warm_head_size(engine, integer_option("head-size", 64, 1, 4096));
@@ -43,9 +46,12 @@ void cache_command(void)
 
     clattn_program_cache_info info = {sizeof info};
     check(clattn_program_cache_describe(NULL, &info), NULL);
-    json_object_update_new(report(), json_pack("{s:o, s:I, s:I, s:I}", "path", json_text(info.path), "programs", (json_int_t)info.programs,
-                                               "bytes", (json_int_t)info.bytes, "limit_bytes", (json_int_t)info.limit_bytes));
+    json_object_update_new(report(), json_pack("{s:o, s:I, s:I, s:I}", "path", json_text(info.path),
+                                               "programs", (json_int_t)info.programs, "bytes",
+                                               (json_int_t)info.bytes, "limit_bytes",
+                                               (json_int_t)info.limit_bytes));
     if (!given("json"))
-        printf("%s: %u programs, %.1f of at most %.0f MiB\n", *info.path ? info.path : "no cache folder (set CLATTN_CACHE_DIR)", info.programs,
+        printf("%s: %u programs, %.1f of at most %.0f MiB\n",
+               *info.path ? info.path : "no cache folder (set CLATTN_CACHE_DIR)", info.programs,
                (double)info.bytes * 0x1p-20, (double)info.limit_bytes * 0x1p-20);
 }

@@ -4,11 +4,13 @@
 
 #include <stdio.h>
 
-static void show(json_t *list, const char *name, cla_trial_body *body, const void *spec, const cla_timing *timing, clattn_engine engine)
+static void show(json_t *list, const char *name, cla_trial_body *body, const void *spec,
+                 const cla_timing *timing, clattn_engine engine)
 {
     double error = 0;
     check(cla_trial_run((cla_trial_setup){context(), engine, 1}, body, spec, &error), NULL);
-    json_array_append_new(list, json_pack("{s:s, s:f, s:f}", "name", name, "error", error, "median_ms", timing->median_ms));
+    json_array_append_new(list, json_pack("{s:s, s:f, s:f}", "name", name, "error", error,
+                                          "median_ms", timing->median_ms));
     if (!given("json"))
         printf("  %-62s %8.1e %9.3f\n", name, error, timing->median_ms);
     fflush(stdout);
@@ -20,18 +22,28 @@ void demo_command(void)
     json_t *list = json_array();
     json_object_set_new(report(), "results", list);
     if (!given("json"))
-        printf("%s, engine %s. The first run compiles kernels; later ones find them cached.\n\n  %-62s %8s %9s\n", device_name(),
-               running_engine(engine), "checked against a float64 reference on the host", "error", "ms");
+        printf("%s, engine %s. The first run compiles kernels; later ones find them cached.\n\n  "
+               "%-62s %8s %9s\n",
+               device_name(), running_engine(engine),
+               "checked against a float64 reference on the host", "error", "ms");
     fflush(stdout);
 
     cla_timing timing = {0.1};
     const cla_timer timer = cla_timer_for(&timing);
     const cla_encode_case table = {0, 1000, 512, 1000000, .timer = timer};
-    const cla_layer_case textbook = {
-        {2, 5, 5, 4, 4, 20, 20, CLA_WITH_LENGTHS | CLA_WITH_DROPOUT, .dropout = 0.5, .lengths = (const double[]){3, 2}, .timer = timer}, {100}};
-    const cla_layer_case biased = {{32, 8, 8, 64, 64, 64, 64, CLA_WITH_KEY_MASK | CLA_WITH_DROPOUT, .dropout = 0.1, .timer = timer}, {512}, true};
-    show(list, "sinusoids 1000x512 from position 1,000,000", cla_encode_trial, &table, &timing, engine);
-    show(list, "Dive into Deep Learning's layer, 2x4x100, 5 heads, dropout 0.5", cla_layer_trial, &textbook, &timing, engine);
-    show(list, "PyTorch-style layer, 32x64x512, 8 heads, mask, dropout 0.1", cla_layer_trial, &biased, &timing, engine);
+    const cla_layer_case textbook = {{2, 5, 5, 4, 4, 20, 20, CLA_WITH_LENGTHS | CLA_WITH_DROPOUT,
+                                      .dropout = 0.5, .lengths = (const double[]){3, 2},
+                                      .timer = timer},
+                                     {100}};
+    const cla_layer_case biased = {{32, 8, 8, 64, 64, 64, 64, CLA_WITH_KEY_MASK | CLA_WITH_DROPOUT,
+                                    .dropout = 0.1, .timer = timer},
+                                   {512},
+                                   true};
+    show(list, "sinusoids 1000x512 from position 1,000,000", cla_encode_trial, &table, &timing,
+         engine);
+    show(list, "Dive into Deep Learning's layer, 2x4x100, 5 heads, dropout 0.5", cla_layer_trial,
+         &textbook, &timing, engine);
+    show(list, "PyTorch-style layer, 32x64x512, 8 heads, mask, dropout 0.1", cla_layer_trial,
+         &biased, &timing, engine);
     report_device(running_engine(engine));
 }

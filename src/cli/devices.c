@@ -21,12 +21,16 @@ void devices_command(void)
     for (size_t i = 0; i < count && i < listed; i++) {
         clattn_device_info info = {sizeof info};
         check(clattn_device_describe(devices[i], &info), NULL);
-        json_array_append_new(list, json_pack("{s:I, s:o, s:s, s:o, s:o, s:o, s:I, s:I, s:b}", "index", (json_int_t)i, "name", json_text(info.name),
-                                              "type", types[info.type], "vendor", json_text(info.vendor), "platform", json_text(info.platform),
-                                              "driver", json_text(info.driver), "compute_units", (json_int_t)info.compute_units, "memory_bytes",
-                                              (json_int_t)info.memory_bytes, "default", devices[i] == chosen));
+        json_array_append_new(
+            list, json_pack("{s:I, s:o, s:s, s:o, s:o, s:o, s:I, s:I, s:b}", "index", (json_int_t)i,
+                            "name", json_text(info.name), "type", types[info.type], "vendor",
+                            json_text(info.vendor), "platform", json_text(info.platform), "driver",
+                            json_text(info.driver), "compute_units", (json_int_t)info.compute_units,
+                            "memory_bytes", (json_int_t)info.memory_bytes, "default",
+                            devices[i] == chosen));
         if (!given("json"))
-            printf("%zu: %s%s\n   %s, %u compute units, %" PRIu64 " MiB; %s %s\n", i, info.name, devices[i] == chosen ? " (default)" : "",
-                   types[info.type], info.compute_units, info.memory_bytes >> 20, info.platform, info.driver);
+            printf("%zu: %s%s\n   %s, %u compute units, %" PRIu64 " MiB; %s %s\n", i, info.name,
+                   devices[i] == chosen ? " (default)" : "", types[info.type], info.compute_units,
+                   info.memory_bytes >> 20, info.platform, info.driver);
     }
 }

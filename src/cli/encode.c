@@ -5,7 +5,10 @@ static void run(void *state)
 {
     const clattn_encode_args *args = state;
     if (given("shift"))
-        check(clattn_encode_shift(context(), &args->x, integer_option("shift", 0, INT64_MIN, INT64_MAX), args->base, &args->out, NULL), NULL);
+        check(clattn_encode_shift(context(), &args->x,
+                                  integer_option("shift", 0, INT64_MIN, INT64_MAX), args->base,
+                                  &args->out, NULL),
+              NULL);
     else
         check(clattn_encode(context(), args, NULL), NULL);
 }
@@ -20,7 +23,9 @@ void encode_command(void)
     excludes("shift", "offset");
     excludes("shift", "dropout");
     check_outputs();
-    clattn_encode_args args = {sizeof args, .offset = integer_option("offset", 0, INT64_MIN, INT64_MAX), .base = base_option(), .dropout = dropout_option()};
+    clattn_encode_args args = {sizeof args,
+                               .offset = integer_option("offset", 0, INT64_MIN, INT64_MAX),
+                               .base = base_option(), .dropout = dropout_option()};
     args.x = device_input("x");
     args.table = device_input("table");
     expect_rank("table", args.table, 2, 2, "[max_len, E]");
@@ -30,8 +35,9 @@ void encode_command(void)
         required_option("length");
         if (!given("table"))
             required_option("dim");
-        args.out = device_output(dtype_option(), CLATTN_SHAPE(integer_option("length", 0, 0, INT32_MAX),
-                                                              integer_option("dim", args.table.shape[1], 1, INT32_MAX)));
+        args.out = device_output(
+            dtype_option(), CLATTN_SHAPE(integer_option("length", 0, 0, INT32_MAX),
+                                         integer_option("dim", args.table.shape[1], 1, INT32_MAX)));
     }
     run(&args);
     time_repeats(run, &args);

@@ -32,7 +32,8 @@ static void make_folder(const char *path)
         *slash = '/';
     }
     if (!*path || access(parents, W_OK) != 0)
-        usage_error("--grads-out: '%s' is no folder that can be written: %s", path, strerror(*path ? errno : ENOENT));
+        usage_error("--grads-out: '%s' is no folder that can be written: %s", path,
+                    strerror(*path ? errno : ENOENT));
 }
 
 bool wants_gradients(void)
@@ -70,8 +71,9 @@ clattn_score_grads score_gradients(const clattn_scores *scores)
 
 static void change_each(clattn_layer_weights *weights, clattn_tensor (*change)(clattn_tensor))
 {
-    clattn_tensor *const all[WEIGHT_COUNT] = {&weights->q_weight, &weights->k_weight, &weights->v_weight, &weights->out_weight,
-                                              &weights->q_bias,   &weights->k_bias,   &weights->v_bias,   &weights->out_bias};
+    clattn_tensor *const all[WEIGHT_COUNT] = {
+        &weights->q_weight, &weights->k_weight, &weights->v_weight, &weights->out_weight,
+        &weights->q_bias,   &weights->k_bias,   &weights->v_bias,   &weights->out_bias};
     for (int i = 0; i < WEIGHT_COUNT; i++)
         *all[i] = change(*all[i]);
 }
@@ -84,12 +86,15 @@ static clattn_tensor gradient_instead(clattn_tensor parameter)
     return gradient;
 }
 
-clattn_layer_weights weight_gradients(clattn_checkpoint *checkpoint, size_t index, clattn_score_grads *score_grads)
+clattn_layer_weights weight_gradients(clattn_checkpoint *checkpoint, size_t index,
+                                      clattn_score_grads *score_grads)
 {
     model.checkpoint = checkpoint;
     model.index = index;
     model.weights.struct_size = sizeof model.weights;
-    check(clattn_checkpoint_read_weights(checkpoint, index, &model.weights, given("t5-bias") ? NULL : &model.t5_bias), "model");
+    check(clattn_checkpoint_read_weights(checkpoint, index, &model.weights,
+                                         given("t5-bias") ? NULL : &model.t5_bias),
+          "model");
     change_each(&model.weights, gradient_instead);
     if (model.t5_bias.rank != 0)
         score_grads->t5_bias = model.t5_bias = gradient_instead(model.t5_bias);
@@ -109,5 +114,7 @@ void write_gradients(void)
     const clattn_tensor t5_bias = download(model.t5_bias);
     change_each(&model.weights, download);
     snprintf(path, sizeof path, "%s/weights.safetensors", text_option("grads-out"));
-    check(clattn_checkpoint_write_weights(model.checkpoint, model.index, &model.weights, &t5_bias, path), "grads-out");
+    check(clattn_checkpoint_write_weights(model.checkpoint, model.index, &model.weights, &t5_bias,
+                                          path),
+          "grads-out");
 }

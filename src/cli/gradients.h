@@ -15,7 +15,8 @@ clattn_score_grads score_gradients(const clattn_scores *scores);
 
 // Device tensors for a layer's parameters, to be written as weights.safetensors. The gradient of
 // the model's own T5 table is added to `score_grads`.
-clattn_layer_weights weight_gradients(clattn_checkpoint *checkpoint, size_t index, clattn_score_grads *score_grads);
+clattn_layer_weights weight_gradients(clattn_checkpoint *checkpoint, size_t index,
+                                      clattn_score_grads *score_grads);
 
 // Writes all of the above.
 void write_gradients(void);

@@ -23,8 +23,8 @@ static void print_layer(size_t index, const clattn_checkpoint_layer *info, const
         printf(", %" PRId64 " heads of %" PRId64, info->heads, info->head_size);
     if (info->kv_heads != info->heads)
         printf(", %" PRId64 " key heads", info->kv_heads);
-    printf("%s%s%s%s\n", info->heads ? "" : ", needs --heads", info->is_cross ? ", cross" : "", info->is_causal ? ", causal" : "",
-           info->is_rotary ? ", rotary" : "");
+    printf("%s%s%s%s\n", info->heads ? "" : ", needs --heads", info->is_cross ? ", cross" : "",
+           info->is_causal ? ", causal" : "", info->is_rotary ? ", rotary" : "");
 }
 
 static json_t *known(int64_t size)
@@ -47,11 +47,14 @@ void inspect_command(void)
         if (status != CLATTN_UNSUPPORTED)
             check(status, NULL);
         const char *problem = status == CLATTN_OK ? NULL : clattn_last_error();
-        json_array_append_new(list, json_pack("{s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:o}", "index", (json_int_t)i, "name",
-                                              json_text(info.name), "family", json_text(info.family), "width", known(info.width), "heads",
-                                              known(info.heads), "kv_heads", known(info.kv_heads), "head_size", known(info.head_size), "cross",
-                                              (int)info.is_cross, "causal", (int)info.is_causal, "rotary", (int)info.is_rotary, "unsupported",
-                                              problem ? json_text(problem) : json_null()));
+        json_array_append_new(
+            list, json_pack("{s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:o}", "index",
+                            (json_int_t)i, "name", json_text(info.name), "family",
+                            json_text(info.family), "width", known(info.width), "heads",
+                            known(info.heads), "kv_heads", known(info.kv_heads), "head_size",
+                            known(info.head_size), "cross", (int)info.is_cross, "causal",
+                            (int)info.is_causal, "rotary", (int)info.is_rotary, "unsupported",
+                            problem ? json_text(problem) : json_null()));
         if (!given("json"))
             print_layer(i, &info, problem);
     }

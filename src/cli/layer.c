@@ -32,13 +32,15 @@ static void release_cache(void *cache)
 }
 
 // Narrows the axis that is `from_end` before the last, unless the tensor broadcasts it.
-static void take(const char *flag, clattn_tensor *tensor, int32_t from_end, int64_t length, int64_t first, int64_t count)
+static void take(const char *flag, clattn_tensor *tensor, int32_t from_end, int64_t length,
+                 int64_t first, int64_t count)
 {
     const int32_t axis = tensor->rank - 1 - from_end;
     if (axis < 0 || (tensor->shape[axis] == 1 && length != 1))
         return;
     if (tensor->shape[axis] != length)
-        usage_error("--%s: %s has an axis of %" PRId64 " where x has %" PRId64 " tokens", flag, text_option(flag), tensor->shape[axis], length);
+        usage_error("--%s: %s has an axis of %" PRId64 " where x has %" PRId64 " tokens", flag,
+                    text_option(flag), tensor->shape[axis], length);
     *tensor = clattn_tensor_narrow(*tensor, axis, first, count);
 }
 
@@ -52,11 +54,18 @@ static void run_step(const layer_job *job, int64_t first, int64_t count)
         clattn_tensor *tensor;
         int32_t query_axis; // counted from the last, which is the keys' if `by_key`
         bool by_key;
-    } parts[] = {{"x", &args.x, 1}, {"output", &args.out, 1}, {"lse-out", &args.lse, 0}, {"positions", &args.positions, 0},
-                 {"value", &args.value, cross ? CLATTN_MAX_RANK : 1},
-                 {"valid-lens", &scores.valid_lens, scores.valid_lens.rank == 2 ? 0 : CLATTN_MAX_RANK},
-                 {"key-mask", &scores.key_mask, CLATTN_MAX_RANK, true}, {"weights-out", &args.weights, 1, true},
-                 {"keep-mask", &scores.keep_mask, 1, true}, {"ignore-mask", &scores.ignore_mask, 1, true}, {"bias", &scores.bias, 1, true}};
+    } parts[] = {
+        {"x", &args.x, 1},
+        {"output", &args.out, 1},
+        {"lse-out", &args.lse, 0},
+        {"positions", &args.positions, 0},
+        {"value", &args.value, cross ? CLATTN_MAX_RANK : 1},
+        {"valid-lens", &scores.valid_lens, scores.valid_lens.rank == 2 ? 0 : CLATTN_MAX_RANK},
+        {"key-mask", &scores.key_mask, CLATTN_MAX_RANK, true},
+        {"weights-out", &args.weights, 1, true},
+        {"keep-mask", &scores.keep_mask, 1, true},
+        {"ignore-mask", &scores.ignore_mask, 1, true},
+        {"bias", &scores.bias, 1, true}};
     for (size_t i = 0; i < sizeof parts / sizeof parts[0]; i++) {
         take(parts[i].flag, parts[i].tensor, parts[i].query_axis, job->length, first, count);
         if (parts[i].by_key && !cross)
@@ -76,7 +85,9 @@ static void run(void *state)
     if (!job->step) {
         check(clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
         if (job->grads.out.rank != 0)
-            check(clattn_layer_backward(job->layer, &job->args, &job->scores, &job->grads, &job->weight_grads, &job->score_grads, NULL), NULL);
+            check(clattn_layer_backward(job->layer, &job->args, &job->scores, &job->grads,
+                                        &job->weight_grads, &job->score_grads, NULL),
+                  NULL);
         return;
     }
     check(clattn_kv_cache_reset(job->args.cache, NULL), NULL);
@@ -84,13 +95,20 @@ static void run(void *state)
         run_step(job, first, job->length - first < job->step ? job->length - first : job->step);
 }
 
-static void prepare_steps(layer_job *job, const clattn_checkpoint_layer *info, int64_t batch, int64_t keys)
+static void prepare_steps(layer_job *job, const clattn_checkpoint_layer *info, int64_t batch,
+                          int64_t keys)
 {
     if (!given("key") && !info->is_causal && !given("causal"))
-        usage_error("--step needs a causal layer or cross-attention; in '%s' each token sees later ones, unless --causal is given", info->name);
-    if (job->scores.query_offset != 0 || (job->scores.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS)))
-        usage_error("--step goes with neither --query-offset nor --empty-rows uniform: both can read keys that a step has not come to");
-    check(clattn_layer_create_cache(job->layer, batch ? batch : 1, keys ? keys : 1, &job->args.cache), NULL);
+        usage_error("--step needs a causal layer or cross-attention; in '%s' each token sees later "
+                    "ones, unless --causal is given",
+                    info->name);
+    if (job->scores.query_offset != 0 ||
+        (job->scores.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS)))
+        usage_error("--step goes with neither --query-offset nor --empty-rows uniform: both can "
+                    "read keys that a step has not come to");
+    check(
+        clattn_layer_create_cache(job->layer, batch ? batch : 1, keys ? keys : 1, &job->args.cache),
+        NULL);
     at_finish(release_cache, job->args.cache);
     json_object_set_new(report(), "steps", json_integer((job->length + job->step - 1) / job->step));
 }
@@ -122,19 +140,28 @@ void layer_command(void)
     clattn_checkpoint_layer info = {sizeof info};
     check(clattn_checkpoint_open(required_option("model"), &checkpoint), "model");
     at_finish(release_checkpoint, checkpoint);
-    check(clattn_checkpoint_find(checkpoint, text_option("layer"), &index), clattn_checkpoint_layer_count(checkpoint) ? "layer" : "model");
+    check(clattn_checkpoint_find(checkpoint, text_option("layer"), &index),
+          clattn_checkpoint_layer_count(checkpoint) ? "layer" : "model");
     check(clattn_checkpoint_describe(checkpoint, index, &info), "model");
     if (!info.heads && !given("heads"))
         usage_error("%s comes with no config.json, so layer needs --heads", text_option("model"));
 
-    layer_job job = {.args.struct_size = sizeof job.args, .scores = read_scores(), .step = integer_option("step", 0, 1, INT32_MAX)};
+    layer_job job = {.args.struct_size = sizeof job.args,
+                     .scores = read_scores(),
+                     .step = integer_option("step", 0, 1, INT32_MAX)};
     clattn_layer_args *args = &job.args;
     args->x = read_input("x");
     args->key = read_input("key");
     args->value = read_input("value");
     args->positions = read_tensor("positions", CLATTN_I64);
     const clattn_dtype dtype = dtype_option();
-    const clattn_layer_desc desc = {sizeof desc, 0, engine_option(), dtype, dtype, dtype, integer_option("heads", info.heads, 1, INT32_MAX)};
+    const clattn_layer_desc desc = {sizeof desc,
+                                    0,
+                                    engine_option(),
+                                    dtype,
+                                    dtype,
+                                    dtype,
+                                    integer_option("heads", info.heads, 1, INT32_MAX)};
     check(clattn_checkpoint_load(checkpoint, index, context(), &desc, &job.layer), "model");
     at_finish(release_layer, job.layer);
 
@@ -142,8 +169,10 @@ void layer_command(void)
     shaped.shape[shaped.rank - 1] = info.output_width;
     args->out = device_output(dtype, shaped.rank, shaped.shape);
     job.length = shaped.shape[shaped.rank - 2];
-    const int64_t batch = shaped.rank == 3 ? shaped.shape[0] : 1, keys = args->key.rank ? args->key.shape[args->key.rank - 2] : job.length;
-    allocate_extras((const int64_t[]){batch, desc.heads, job.length, keys}, &args->weights, &args->lse);
+    const int64_t batch = shaped.rank == 3 ? shaped.shape[0] : 1,
+                  keys = args->key.rank ? args->key.shape[args->key.rank - 2] : job.length;
+    allocate_extras((const int64_t[]){batch, desc.heads, job.length, keys}, &args->weights,
+                    &args->lse);
     if (job.step)
         prepare_steps(&job, &info, batch, keys);
     if (wants_gradients())

@@ -6,26 +6,40 @@
 #include <string.h>
 
 static const subcommand commands[] = {
-    {"attention", IN_ATTENTION, NULL, "Scaled dot-product attention", "attention --q q.npy --k k.npy --v v.npy --causal -o out.npy", attention_command},
-    {"layer", IN_LAYER, NULL, "A multi-head layer from a checkpoint", "layer --model all-MiniLM-L6-v2 --layer 0 --x x.npy --key-mask mask.npy -o out.npy", layer_command},
-    {"encode", IN_ENCODE, NULL, "Sinusoidal or learned position encodings", "encode --length 60 --dim 32 -o table.npy", encode_command},
-    {"rope", IN_ROPE, NULL, "Rotary position embedding", "rope --x q.npy --base 500000 --offset 128 -o rotated.npy", rope_command},
+    {"attention", IN_ATTENTION, NULL, "Scaled dot-product attention",
+     "attention --q q.npy --k k.npy --v v.npy --causal -o out.npy", attention_command},
+    {"layer", IN_LAYER, NULL, "A multi-head layer from a checkpoint",
+     "layer --model all-MiniLM-L6-v2 --layer 0 --x x.npy --key-mask mask.npy -o out.npy",
+     layer_command},
+    {"encode", IN_ENCODE, NULL, "Sinusoidal or learned position encodings",
+     "encode --length 60 --dim 32 -o table.npy", encode_command},
+    {"rope", IN_ROPE, NULL, "Rotary position embedding",
+     "rope --x q.npy --base 500000 --offset 128 -o rotated.npy", rope_command},
     {"devices", IN_DEVICES, NULL, "List the OpenCL devices", "devices --json", devices_command},
-    {"inspect", IN_INSPECT, "PATH", "List a checkpoint's attention layers", "inspect whisper-tiny", inspect_command},
-    {"cache", IN_CACHE, "info|warm|clear", "Describe, fill or empty the cache of compiled programs", "cache warm --head-size 80 --dtype f16", cache_command},
-    {"tune", IN_TUNE, NULL, "Find the fastest parameters for a device and save them", "tune --device gpu --seconds 300", tune_command},
-    {"selftest", IN_SELFTEST, NULL, "Check every kernel on a device against a host reference", "selftest --engine clblast", selftest_command},
-    {"demo", IN_DEMO, NULL, "Run two textbook layers and the sinusoidal table, checked and timed", "demo", demo_command},
+    {"inspect", IN_INSPECT, "PATH", "List a checkpoint's attention layers", "inspect whisper-tiny",
+     inspect_command},
+    {"cache", IN_CACHE, "info|warm|clear", "Describe, fill or empty the cache of compiled programs",
+     "cache warm --head-size 80 --dtype f16", cache_command},
+    {"tune", IN_TUNE, NULL, "Find the fastest parameters for a device and save them",
+     "tune --device gpu --seconds 300", tune_command},
+    {"selftest", IN_SELFTEST, NULL, "Check every kernel on a device against a host reference",
+     "selftest --engine clblast", selftest_command},
+    {"demo", IN_DEMO, NULL, "Run two textbook layers and the sinusoidal table, checked and timed",
+     "demo", demo_command},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 
 static void show_help(FILE *stream)
 {
-    fputs("Usage: clattn COMMAND [options]\n\nTransformer attention and positional encoding on any OpenCL device.\n\n", stream);
+    fputs("Usage: clattn COMMAND [options]\n\nTransformer attention and positional encoding on any "
+          "OpenCL device.\n\n",
+          stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
         fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
-    fputs("\n'clattn COMMAND --help' lists a command's options, and 'clattn --version' gives the version.\n\nExamples:\n  clattn demo\n", stream);
+    fputs("\n'clattn COMMAND --help' lists a command's options, and 'clattn --version' gives the "
+          "version.\n\nExamples:\n  clattn demo\n",
+          stream);
     for (int i = 0; i < 3; i++)
         fprintf(stream, "  clattn %s\n", commands[i].example);
 }

@@ -49,7 +49,8 @@ static const struct {
     {"ignore-mask", "F", IN_SCORES, "likewise: non-zero is hidden"},
     {"bias", "F", IN_SCORES, "likewise: added to the scores; -inf hides a key"},
     {"causal", NULL, IN_SCORES, "keys up to the query's position are visible"},
-    {"query-offset", "N|end", IN_SCORES, "the first query's position; end: the last is on the last key"},
+    {"query-offset", "N|end", IN_SCORES,
+     "the first query's position; end: the last is on the last key"},
     {"window", "LEFT,RIGHT", IN_SCORES, "keys this near are visible; -1 is unbounded"},
     {"softcap", "C", IN_SCORES, "C * tanh(score / C); 0 is off"},
     {"alibi-slopes", "F", IN_SCORES, "[H]: adds -slope * distance"},
@@ -67,9 +68,11 @@ static const struct {
     {"grads-out", "DIR", IN_SCORES, "where the gradients go, each named after its input"},
     {"seconds", "N", IN_TUNE, "the time budget (default 120)"},
     {"head-size", "D", IN_CACHE, "warm: the head size to compile for (default 64 and 128)"},
-    {"engine", "auto|fused|clblast", IN_SCORES | IN_CACHE | IN_TUNE | IN_SELFTEST | IN_DEMO, "default auto"},
+    {"engine", "auto|fused|clblast", IN_SCORES | IN_CACHE | IN_TUNE | IN_SELFTEST | IN_DEMO,
+     "default auto"},
     {"dtype", "f32|f16|bf16", IN_COMPUTE | IN_CACHE, "storage on the device (default f32)"},
-    {"device", "SPEC", IN_DEVICE_USERS, "a number from 'clattn devices', gpu, cpu, or part of a name"},
+    {"device", "SPEC", IN_DEVICE_USERS,
+     "a number from 'clattn devices', gpu, cpu, or part of a name"},
     {"scratch-limit", "MIB", IN_COMPUTE, "most scratch memory; work is sliced to fit"},
     {"repeat", "N", IN_COMPUTE, "time N more runs on data already on the device"},
     {"json", NULL, IN_ALL, "report as one JSON object on stdout"},
@@ -85,20 +88,22 @@ static const char *values[OPTION_COUNT], *operand_value;
 static int find(const char *name, size_t length)
 {
     for (int i = 0; i < OPTION_COUNT; i++)
-        if ((options[i].commands & current->bit) && strlen(options[i].name) == length && strncmp(options[i].name, name, length) == 0)
+        if ((options[i].commands & current->bit) && strlen(options[i].name) == length &&
+            strncmp(options[i].name, name, length) == 0)
             return i;
     return -1;
 }
 
 static _Noreturn void show_help(void)
 {
-    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", current->name, current->operand ? " " : "", current->operand ? current->operand : "",
-           current->summary);
+    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", current->name, current->operand ? " " : "",
+           current->operand ? current->operand : "", current->summary);
     for (int i = 0; i < OPTION_COUNT; i++) {
         if (!(options[i].commands & current->bit))
             continue;
         char usage[64];
-        snprintf(usage, sizeof usage, "--%s %s", options[i].name, options[i].value ? options[i].value : "");
+        snprintf(usage, sizeof usage, "--%s %s", options[i].name,
+                 options[i].value ? options[i].value : "");
         printf("  %-28s %s\n", usage, options[i].help);
     }
     if (current->bit & IN_COMPUTE)
@@ -110,11 +115,14 @@ static _Noreturn void show_help(void)
 // Takes the option at words[0]; returns how many more words it used.
 static int take_option(int count, char **words)
 {
-    const char *word = !strcmp(words[0], "-o") ? "--output" : !strcmp(words[0], "-h") ? "--help" : words[0];
+    const char *word = !strcmp(words[0], "-o")   ? "--output"
+                       : !strcmp(words[0], "-h") ? "--help"
+                                                 : words[0];
     const size_t length = strcspn(word, "=");
     const int index = strncmp(word, "--", 2) == 0 ? find(word + 2, length - 2) : -1;
     if (index < 0)
-        usage_error("%s has no option %.*s; see 'clattn %s --help'", current->name, (int)length, word, current->name);
+        usage_error("%s has no option %.*s; see 'clattn %s --help'", current->name, (int)length,
+                    word, current->name);
     const char *name = options[index].name, *value = options[index].value;
     if (strcmp(name, "help") == 0)
         show_help();
@@ -137,7 +145,8 @@ void parse_options(const subcommand *command, int count, char **words)
         else if (command->operand && !operand_value)
             operand_value = words[i];
         else
-            usage_error("'%s' is no option of %s; see 'clattn %s --help'", words[i], command->name, command->name);
+            usage_error("'%s' is no option of %s; see 'clattn %s --help'", words[i], command->name,
+                        command->name);
     }
     if (command->operand && !operand_value)
         usage_error("%s needs %s", command->name, command->operand);
@@ -158,7 +167,8 @@ const char *required_option(const char *name)
 {
     const char *value = text_option(name);
     if (!value)
-        usage_error("%s needs --%s%s; see 'clattn %s --help'", current->name, name, strcmp(name, "output") ? "" : " (-o)", current->name);
+        usage_error("%s needs --%s%s; see 'clattn %s --help'", current->name, name,
+                    strcmp(name, "output") ? "" : " (-o)", current->name);
     return value;
 }
 
@@ -173,7 +183,8 @@ int64_t parse_integer(const char *name, const char *text, int64_t lowest, int64_
     errno = 0;
     const long long value = strtoll(text, &end, 10);
     if (end == text || *end || errno || value < lowest || value > highest)
-        usage_error("--%s has '%s'; expected a whole number from %" PRId64 " to %" PRId64, name, text, lowest, highest);
+        usage_error("--%s has '%s'; expected a whole number from %" PRId64 " to %" PRId64, name,
+                    text, lowest, highest);
     return value;
 }
 
@@ -226,7 +237,8 @@ int choice_option(const char *name, const char *const *choices)
         if (strcmp(choices[i], text) == 0)
             return i;
     if (text)
-        usage_error("--%s is '%s'; expected %s", name, text, options[find(name, strlen(name))].value);
+        usage_error("--%s is '%s'; expected %s", name, text,
+                    options[find(name, strlen(name))].value);
     return 0;
 }
 

@@ -22,10 +22,12 @@ void rope_command(void)
     excludes("frequencies", "base");
     check_outputs();
     rope_job job = {{sizeof job.args, .offset = integer_option("offset", 0, INT64_MIN, INT64_MAX)},
-                    {sizeof job.rotary, given("interleaved") ? CLATTN_ROTARY_INTERLEAVED : 0, integer_option("rotary-dim", 0, 2, INT32_MAX), base_option()}};
+                    {sizeof job.rotary, given("interleaved") ? CLATTN_ROTARY_INTERLEAVED : 0,
+                     integer_option("rotary-dim", 0, 2, INT32_MAX), base_option()}};
     clattn_rope_args *args = &job.args;
     args->x = device_input("x");
-    const clattn_tensor out = args->out = device_output(dtype_option(), args->x.rank, args->x.shape);
+    const clattn_tensor out = args->out =
+        device_output(dtype_option(), args->x.rank, args->x.shape);
     if (given("heads")) {
         const int64_t heads = integer_option("heads", 0, 1, INT32_MAX);
         args->x = split_heads("x", args->x, heads);

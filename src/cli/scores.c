@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-#define TENSOR(flag, field, dtype) {flag, offsetof(clattn_scores, field), dtype}
+#define TENSOR(flag, field, dtype)                                                                 \
+    {                                                                                              \
+        flag, offsetof(clattn_scores, field), dtype                                                \
+    }
 static const struct {
     const char *flag;
     size_t offset;
@@ -46,10 +49,14 @@ double base_option(void)
 
 clattn_scores read_scores(void)
 {
-    clattn_scores scores = {sizeof scores, .scale = (float)real_option("scale", 0), .softcap = (float)real_option("softcap", 0),
-                            .t5_max_distance = integer_option("t5-max-distance", 0, 1, INT32_MAX), .dropout = dropout_option()};
+    clattn_scores scores = {sizeof scores, .scale = (float)real_option("scale", 0),
+                            .softcap = (float)real_option("softcap", 0),
+                            .t5_max_distance = integer_option("t5-max-distance", 0, 1, INT32_MAX),
+                            .dropout = dropout_option()};
     scores.flags = (given("causal") ? CLATTN_CAUSAL : 0) | (given("scale") ? CLATTN_HAS_SCALE : 0) |
-                   (choice_option("empty-rows", (const char *[]){"zero", "uniform", NULL}) ? CLATTN_UNIFORM_EMPTY_ROWS : 0);
+                   (choice_option("empty-rows", (const char *[]){"zero", "uniform", NULL})
+                        ? CLATTN_UNIFORM_EMPTY_ROWS
+                        : 0);
     const char *offset = text_option("query-offset");
     if (offset && strcmp(offset, "end") == 0)
         scores.flags |= CLATTN_OFFSET_END;

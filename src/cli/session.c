@@ -71,11 +71,12 @@ void check(clattn_status status, const char *flag)
     if (status == CLATTN_OK)
         return;
     const char *message = clattn_last_error();
-    fprintf(stderr, "clattn: %s%s%s%s%s\n", flag ? "--" : "", flag ? flag : "", flag ? ": " : "", message,
-            strstr(message, "is a bias") ? "; give it as --bias" : "");
+    fprintf(stderr, "clattn: %s%s%s%s%s\n", flag ? "--" : "", flag ? flag : "", flag ? ": " : "",
+            message, strstr(message, "is a bias") ? "; give it as --bias" : "");
     if (!flag)
         name_inputs_in(message);
-    const bool input = status == CLATTN_INVALID_ARGUMENT || status == CLATTN_UNSUPPORTED || status == CLATTN_BAD_FILE;
+    const bool input = status == CLATTN_INVALID_ARGUMENT || status == CLATTN_UNSUPPORTED ||
+                       status == CLATTN_BAD_FILE;
     finish(input ? EXIT_BAD_INPUT : EXIT_FAILURE);
 }
 
@@ -99,8 +100,10 @@ clattn_context *context(void)
 {
     if (the_context)
         return the_context;
-    const clattn_context_desc desc = {sizeof desc, .scratch_limit = (uint64_t)integer_option("scratch-limit", 0, 1, INT32_MAX) << 20,
-                                      .device = text_option("device"), .log = log_line};
+    const clattn_context_desc desc = {
+        sizeof desc,
+        .scratch_limit = (uint64_t)integer_option("scratch-limit", 0, 1, INT32_MAX) << 20,
+        .device = text_option("device"), .log = log_line};
     check(clattn_context_create(&desc, &the_context), NULL);
     check(clattn_device_describe(clattn_context_device(the_context), &device), NULL);
     return the_context;
@@ -117,14 +120,19 @@ const char *running_engine(clattn_engine engine)
     int64_t running = engine;
     if (engine == CLATTN_ENGINE_AUTO)
         check(clattn_tuning_get(context(), "engine", &running), NULL);
-    return clattn_engine_name(engine == CLATTN_ENGINE_AUTO && !clattn_engine_available(running) ? CLATTN_ENGINE_FUSED : running);
+    return clattn_engine_name(engine == CLATTN_ENGINE_AUTO && !clattn_engine_available(running)
+                                  ? CLATTN_ENGINE_FUSED
+                                  : running);
 }
 
 clattn_engine engine_option(void)
 {
-    const clattn_engine engine = choice_option("engine", (const char *[]){"auto", "fused", "clblast", NULL});
-    if (strcmp(running_engine(engine), "clblast") == 0 && clattn_tuning_apply_to_clblast(context()) != CLATTN_OK)
-        fprintf(stderr, "clattn: warning: CLBlast keeps its own parameters: %s\n", clattn_last_error());
+    const clattn_engine engine =
+        choice_option("engine", (const char *[]){"auto", "fused", "clblast", NULL});
+    if (strcmp(running_engine(engine), "clblast") == 0 &&
+        clattn_tuning_apply_to_clblast(context()) != CLATTN_OK)
+        fprintf(stderr, "clattn: warning: CLBlast keeps its own parameters: %s\n",
+                clattn_last_error());
     return engine;
 }
 
@@ -168,8 +176,10 @@ void report_device(const char *engine)
     check(clattn_context_get_stats(context(), &stats), NULL);
     json_object_set_new(report(), "device", json_text(device_name()));
     json_object_set_new(report(), "engine", json_string(engine));
-    json_object_set_new(report(), "programs_compiled", json_integer((json_int_t)stats.programs_compiled));
-    json_object_set_new(report(), "programs_from_cache", json_integer((json_int_t)stats.programs_from_cache));
+    json_object_set_new(report(), "programs_compiled",
+                        json_integer((json_int_t)stats.programs_compiled));
+    json_object_set_new(report(), "programs_from_cache",
+                        json_integer((json_int_t)stats.programs_from_cache));
     json_object_set_new(report(), "scratch_bytes", json_integer((json_int_t)stats.scratch_bytes));
 }
 

@@ -77,18 +77,22 @@ clattn_tensor download(clattn_tensor tensor)
 {
     if (tensor.host || tensor.rank == 0)
         return tensor;
-    const clattn_tensor copy = clattn_host_tensor(allocate(clattn_tensor_elements(tensor), sizeof(float)), CLATTN_F32, tensor.rank, tensor.shape);
+    const clattn_tensor copy =
+        clattn_host_tensor(allocate(clattn_tensor_elements(tensor), sizeof(float)), CLATTN_F32,
+                           tensor.rank, tensor.shape);
     check(clattn_copy(context(), &tensor, &copy, NULL), NULL);
     return copy;
 }
 
-void expect_rank(const char *flag, clattn_tensor tensor, int32_t lowest, int32_t highest, const char *axes)
+void expect_rank(const char *flag, clattn_tensor tensor, int32_t lowest, int32_t highest,
+                 const char *axes)
 {
     if (tensor.rank == 0 || (tensor.rank >= lowest && tensor.rank <= highest))
         return;
     char shape[128] = "";
     for (int32_t axis = 0; axis < tensor.rank; axis++)
-        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64, axis ? ", " : "", tensor.shape[axis]);
+        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64,
+                 axis ? ", " : "", tensor.shape[axis]);
     usage_error("--%s: %s has shape [%s]; expected %s", flag, text_option(flag), shape, axes);
 }
 
@@ -96,7 +100,8 @@ clattn_tensor split_heads(const char *flag, clattn_tensor tensor, int64_t heads)
 {
     expect_rank(flag, tensor, 3, 3, "[B, L, heads*size], since --heads is given");
     if (tensor.rank != 0 && tensor.shape[2] % heads != 0)
-        usage_error("--%s: %s has width %" PRId64 ", which does not divide into %" PRId64 " heads", flag, text_option(flag), tensor.shape[2], heads);
+        usage_error("--%s: %s has width %" PRId64 ", which does not divide into %" PRId64 " heads",
+                    flag, text_option(flag), tensor.shape[2], heads);
     return clattn_tensor_heads(tensor, heads);
 }
 
@@ -124,7 +129,8 @@ void check_outputs(void)
         if (path)
             check_output(flags[i], path);
         for (size_t other = 0; path && other < i; other++)
-            if (given(flags[other]) && strcmp(text_option(flags[other]), path) == 0 && strcmp(path, "/dev/null") != 0)
+            if (given(flags[other]) && strcmp(text_option(flags[other]), path) == 0 &&
+                strcmp(path, "/dev/null") != 0)
                 usage_error("--%s and --%s both name %s", flags[other], flags[i], path);
     }
 }
@@ -144,7 +150,8 @@ static bool mentions(const char *message, const char *flag)
         size_t i = 0;
         while (flag[i] && at[i] == (flag[i] == '-' ? '_' : flag[i]))
             i++;
-        if (!flag[i] && (at == message || at[-1] == ' ') && !isalnum((unsigned char)at[i]) && at[i] != '_')
+        if (!flag[i] && (at == message || at[-1] == ' ') && !isalnum((unsigned char)at[i]) &&
+            at[i] != '_')
             return true;
     }
     return false;

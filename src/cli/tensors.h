@@ -19,7 +19,8 @@ clattn_tensor device_output(clattn_dtype dtype, int32_t rank, const int64_t *sha
 clattn_tensor download(clattn_tensor tensor);
 
 // Exits unless the tensor's rank is in range; `axes` says what was expected.
-void expect_rank(const char *flag, clattn_tensor tensor, int32_t lowest, int32_t highest, const char *axes);
+void expect_rank(const char *flag, clattn_tensor tensor, int32_t lowest, int32_t highest,
+                 const char *axes);
 
 // [B, L, heads * size] as [B, heads, L, size].
 clattn_tensor split_heads(const char *flag, clattn_tensor tensor, int64_t heads);

@@ -24,17 +24,49 @@ typedef struct {
 } experiment;
 
 static const experiment experiments[] = {
-    {{"cpu_vector_width", "cpu_tile_height"}, CLATTN_SHAPE_CPU, CLATTN_ENGINE_FUSED, PREFILL | LAYER, {{8, 6}, {16, 12}, {16, 8}, {4, 12}, {8, 12}, {8, 4}, {-1}}},
-    {{"cpu_key_block"}, CLATTN_SHAPE_CPU, CLATTN_ENGINE_FUSED, PREFILL, {{48}, {64}, {96}, {144}, {-1}}},
+    {{"cpu_vector_width", "cpu_tile_height"},
+     CLATTN_SHAPE_CPU,
+     CLATTN_ENGINE_FUSED,
+     PREFILL | LAYER,
+     {{8, 6}, {16, 12}, {16, 8}, {4, 12}, {8, 12}, {8, 4}, {-1}}},
+    {{"cpu_key_block"},
+     CLATTN_SHAPE_CPU,
+     CLATTN_ENGINE_FUSED,
+     PREFILL,
+     {{48}, {64}, {96}, {144}, {-1}}},
     {{"cpu_strips"}, CLATTN_SHAPE_CPU, CLATTN_ENGINE_FUSED, PREFILL, {{4}, {8}, {16}, {-1}}},
-    {{"cpu_linear_kib"}, CLATTN_SHAPE_CPU, CLATTN_ENGINE_FUSED, LAYER, {{64}, {128}, {256}, {512}, {1024}, {-1}}},
-    {{"gpu_team", "gpu_attention_quads"}, CLATTN_SHAPE_GPU, CLATTN_ENGINE_FUSED, PREFILL | LAYER, {{256, 1}, {256, 2}, {128, 1}, {128, 2}, {64, 1}, {64, 2}, {-1}}},
+    {{"cpu_linear_kib"},
+     CLATTN_SHAPE_CPU,
+     CLATTN_ENGINE_FUSED,
+     LAYER,
+     {{64}, {128}, {256}, {512}, {1024}, {-1}}},
+    {{"gpu_team", "gpu_attention_quads"},
+     CLATTN_SHAPE_GPU,
+     CLATTN_ENGINE_FUSED,
+     PREFILL | LAYER,
+     {{256, 1}, {256, 2}, {128, 1}, {128, 2}, {64, 1}, {64, 2}, {-1}}},
     {{"gpu_matmul_quads"}, CLATTN_SHAPE_GPU, CLATTN_ENGINE_FUSED, LAYER, {{1}, {2}, {-1}}},
     {{"gpu_depth"}, CLATTN_SHAPE_GPU, CLATTN_ENGINE_FUSED, PREFILL | LAYER, {{8}, {16}, {-1}}},
-    {{"gpu_groups_per_unit"}, CLATTN_SHAPE_GPU, CLATTN_ENGINE_FUSED, PREFILL | DECODE, {{1}, {2}, {4}, {8}, {16}, {-1}}},
-    {{"clblast_tile", "clblast_team_side", "clblast_vector_m", "clblast_vector_n", "clblast_kreg"}, CLATTN_SHAPE_AUTO, CLATTN_ENGINE_CLBLAST, PREFILL | LAYER,
-     {{32, 4, 8, 4, 4}, {64, 16, 4, 4, 0}, {64, 8, 4, 4, 0}, {64, 8, 8, 4, 4}, {128, 16, 4, 4, 0}, {-1}}},
-    {{"engine"}, CLATTN_SHAPE_AUTO, CLATTN_ENGINE_AUTO, PREFILL | DECODE | LAYER, {{CLATTN_ENGINE_FUSED}, {CLATTN_ENGINE_CLBLAST}, {-1}}},
+    {{"gpu_groups_per_unit"},
+     CLATTN_SHAPE_GPU,
+     CLATTN_ENGINE_FUSED,
+     PREFILL | DECODE,
+     {{1}, {2}, {4}, {8}, {16}, {-1}}},
+    {{"clblast_tile", "clblast_team_side", "clblast_vector_m", "clblast_vector_n", "clblast_kreg"},
+     CLATTN_SHAPE_AUTO,
+     CLATTN_ENGINE_CLBLAST,
+     PREFILL | LAYER,
+     {{32, 4, 8, 4, 4},
+      {64, 16, 4, 4, 0},
+      {64, 8, 4, 4, 0},
+      {64, 8, 8, 4, 4},
+      {128, 16, 4, 4, 0},
+      {-1}}},
+    {{"engine"},
+     CLATTN_SHAPE_AUTO,
+     CLATTN_ENGINE_AUTO,
+     PREFILL | DECODE | LAYER,
+     {{CLATTN_ENGINE_FUSED}, {CLATTN_ENGINE_CLBLAST}, {-1}}},
 };
 
 enum { EXPERIMENT_COUNT = sizeof experiments / sizeof experiments[0] };
@@ -49,10 +81,12 @@ static void show_progress(const progress *state, const char *name)
 {
     if (!isatty(STDERR_FILENO))
         return;
-    const double share = fmin(1, fmax((cla_seconds() - state->start) / state->budget, (double)state->done / state->total));
+    const double share = fmin(1, fmax((cla_seconds() - state->start) / state->budget,
+                                      (double)state->done / state->total));
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, '#', (size_t)(share * BAR_WIDTH));
-    fprintf(stderr, "\r[%-*s] %3.0f%% %-24s%s", BAR_WIDTH, bar, 100 * share, name, *name ? "" : "\n");
+    fprintf(stderr, "\r[%-*s] %3.0f%% %-24s%s", BAR_WIDTH, bar, 100 * share, name,
+            *name ? "" : "\n");
 }
 
 static bool out_of_time(const progress *state)
@@ -71,19 +105,26 @@ static double measure(const experiment *which, int64_t scale)
         const void *spec;
     } runs[] = {
         // Not timed: edges and masks, where a bad tile goes wrong.
-        {0, cla_attention_trial, &(cla_attention_case){2, 2, 1, 77, 197, 64, 64, CLA_WITH_LENGTHS | CLA_WITH_CAUSAL | CLA_WITH_OFFSET_END}},
+        {0, cla_attention_trial,
+         &(cla_attention_case){2, 2, 1, 77, 197, 64, 64,
+                               CLA_WITH_LENGTHS | CLA_WITH_CAUSAL | CLA_WITH_OFFSET_END}},
         {0, cla_linear_trial, &(cla_linear_case){77, 66, 197}},
-        {PREFILL, cla_attention_trial, &(cla_attention_case){scale, 4, 4, 1024, 1024, 64, 64, .timer = timer}},
-        {PREFILL, cla_attention_trial, &(cla_attention_case){scale, 4, 1, 1024, 1024, 128, 128, CLA_WITH_CAUSAL, .timer = timer}},
-        {DECODE, cla_attention_trial, &(cla_attention_case){1, 32, 8, 1, 4096, 128, 128, .timer = timer}},
-        {LAYER, cla_layer_trial, &(cla_layer_case){{2 * scale, 8, 8, 128, 128, 64, 64, .timer = timer}, {512}, true}},
+        {PREFILL, cla_attention_trial,
+         &(cla_attention_case){scale, 4, 4, 1024, 1024, 64, 64, .timer = timer}},
+        {PREFILL, cla_attention_trial,
+         &(cla_attention_case){scale, 4, 1, 1024, 1024, 128, 128, CLA_WITH_CAUSAL, .timer = timer}},
+        {DECODE, cla_attention_trial,
+         &(cla_attention_case){1, 32, 8, 1, 4096, 128, 128, .timer = timer}},
+        {LAYER, cla_layer_trial,
+         &(cla_layer_case){{2 * scale, 8, 8, 128, 128, 64, 64, .timer = timer}, {512}, true}},
     };
     double logarithms = 0;
     int timed = 0;
     for (size_t i = 0; i < sizeof runs / sizeof runs[0]; i++) {
         if (runs[i].workload && !(runs[i].workload & which->workloads))
             continue;
-        const clattn_status status = cla_trial_run((cla_trial_setup){context(), which->engine, i}, runs[i].body, runs[i].spec, NULL);
+        const clattn_status status = cla_trial_run((cla_trial_setup){context(), which->engine, i},
+                                                   runs[i].body, runs[i].spec, NULL);
         if (status == CLATTN_DEVICE_LOST)
             check(status, NULL);
         if (status != CLATTN_OK)
@@ -98,7 +139,8 @@ static bool apply(const experiment *which, const int64_t *values)
 {
     for (int i = 0; i < MAX_NAMES && which->names[i]; i++)
         check(clattn_tuning_set(context(), which->names[i], values[i]), NULL);
-    return which->engine != CLATTN_ENGINE_CLBLAST || clattn_tuning_apply_to_clblast(context()) == CLATTN_OK;
+    return which->engine != CLATTN_ENGINE_CLBLAST ||
+           clattn_tuning_apply_to_clblast(context()) == CLATTN_OK;
 }
 
 static void run_experiment(const experiment *which, progress *state)
@@ -116,9 +158,11 @@ static void run_experiment(const experiment *which, progress *state)
         const double time = apply(which, values) ? measure(which, state->scale) : INFINITY;
         state->rejected += isinf(time) != 0;
         if (isinf(time) && given("verbose"))
-            fprintf(stderr, "\nclattn: rejected %s %d: %s\n", which->names[0], (int)values[0], clattn_last_error());
+            fprintf(stderr, "\nclattn: rejected %s %d: %s\n", which->names[0], (int)values[0],
+                    clattn_last_error());
         // The best is timed again, so that a busy moment cannot have flattered the candidate.
-        if (time < CLEAR_GAIN * best_time && (isinf(best_time) || !apply(which, best) || time < CLEAR_GAIN * measure(which, state->scale))) {
+        if (time < CLEAR_GAIN * best_time && (isinf(best_time) || !apply(which, best) ||
+                                              time < CLEAR_GAIN * measure(which, state->scale))) {
             best_time = time;
             memcpy(best, values, sizeof best);
         }
@@ -128,7 +172,8 @@ static void run_experiment(const experiment *which, progress *state)
 
 static bool applies(const experiment *which, int shape, clattn_engine engine)
 {
-    return (which->shape == CLATTN_SHAPE_AUTO || which->shape == shape) && (engine == CLATTN_ENGINE_AUTO || which->engine == engine) &&
+    return (which->shape == CLATTN_SHAPE_AUTO || which->shape == shape) &&
+           (engine == CLATTN_ENGINE_AUTO || which->engine == engine) &&
            (which->engine == CLATTN_ENGINE_FUSED || clattn_engine_available(CLATTN_ENGINE_CLBLAST));
 }
 
@@ -145,9 +190,12 @@ static void save_and_report(const progress *state, const int64_t *before)
         if (value != before[i] && !given("json"))
             printf("%s %d (was %d)\n", clattn_tuning_name(i), (int)value, (int)before[i]);
     }
-    json_object_update_new(report(), json_pack("{s:o, s:i, s:i, s:i}", "path", json_text(path), "candidates", state->total, "tried", state->done, "rejected", state->rejected));
+    json_object_update_new(report(), json_pack("{s:o, s:i, s:i, s:i}", "path", json_text(path),
+                                               "candidates", state->total, "tried", state->done,
+                                               "rejected", state->rejected));
     if (!given("json"))
-        printf("%s: tried %d of %d candidates and rejected %d%s.\nSaved %s\n", device_name(), state->done, state->total, state->rejected,
+        printf("%s: tried %d of %d candidates and rejected %d%s.\nSaved %s\n", device_name(),
+               state->done, state->total, state->rejected,
                state->done < state->total ? "; more --seconds would try the rest" : "", path);
     report_device(running_engine(CLATTN_ENGINE_AUTO));
 }
@@ -166,9 +214,12 @@ void tune_command(void)
     for (size_t i = 0; i < names; i++)
         check(clattn_tuning_get(context(), clattn_tuning_name(i), &before[i]), NULL);
 
-    progress state = {cla_seconds(), (double)integer_option("seconds", 120, 1, INT32_MAX), .scale = (int64_t)fmin(1 + info.compute_units / 16.0, 8)};
+    progress state = {cla_seconds(), (double)integer_option("seconds", 120, 1, INT32_MAX),
+                      .scale = (int64_t)fmin(1 + info.compute_units / 16.0, 8)};
     for (int i = 0; i < EXPERIMENT_COUNT; i++)
-        for (int c = 0; applies(&experiments[i], stats.kernel_shape, engine) && experiments[i].candidates[c][0] >= 0; c++)
+        for (int c = 0; applies(&experiments[i], stats.kernel_shape, engine) &&
+                        experiments[i].candidates[c][0] >= 0;
+             c++)
             state.total++;
     for (int i = 0; i < EXPERIMENT_COUNT && !out_of_time(&state); i++)
         if (applies(&experiments[i], stats.kernel_shape, engine))

@@ -27,12 +27,14 @@ bool cla_ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data, int64_t bytes)
+bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
+                 int64_t bytes)
 {
     return cla_sound_file(call,
                           fseeko(archive->file, (off_t)offset, SEEK_SET) == 0 &&
                               fread(data, 1, (size_t)bytes, archive->file) == (size_t)bytes,
-                          "%s: could not read %" PRId64 " bytes at %" PRId64, archive->path, bytes, offset);
+                          "%s: could not read %" PRId64 " bytes at %" PRId64, archive->path, bytes,
+                          offset);
 }
 
 static bool starts_with(const char *head, const char *magic)
@@ -54,10 +56,13 @@ static void list_by_content(cla_call *call, cla_archive *archive)
     else if (starts_with(head, "PK"))
         cla_npz_list(call, archive);
     else if (starts_with(head, "version https://git-lfs"))
-        cla_fail(call, CLATTN_BAD_FILE, "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
+        cla_fail(call, CLATTN_BAD_FILE,
+                 "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
     else if (head[0] == '\x80')
         cla_fail(call, CLATTN_BAD_FILE,
-                 "%s is a pickle, which could run code and is not read; save it with safetensors or numpy.save", path);
+                 "%s is a pickle, which could run code and is not read; save it with safetensors "
+                 "or numpy.save",
+                 path);
     else
         cla_fail(call, CLATTN_BAD_FILE, "%s is %s; expected an npy, npz or safetensors file", path,
                  archive->size == 0 ? "empty" : "of no known format");
@@ -68,7 +73,8 @@ bool cla_archive_open(cla_call *call, const char *path, cla_archive *archive)
     *archive = (cla_archive){.path = cla_copy_text(call, path, strlen(path))};
     struct stat status;
     if (!cla_sound_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
-        !cla_sound_file(call, S_ISREG(status.st_mode), "%s is %s; expected an npy, npz or safetensors file", path,
+        !cla_sound_file(call, S_ISREG(status.st_mode),
+                        "%s is %s; expected an npy, npz or safetensors file", path,
                         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"))
         return false;
     archive->size = status.st_size;
@@ -96,12 +102,15 @@ static void fail_with_names(cla_call *call, const cla_archive *archive, const ch
     char names[CLA_MESSAGE_SIZE / 2] = "";
     for (size_t i = 0; i < archive->count && i <= SHOWN; i++) {
         const size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : ": ", i < SHOWN ? archive->entries[i].name : "...");
+        snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : ": ",
+                 i < SHOWN ? archive->entries[i].name : "...");
     }
     if (name)
-        cla_fail(call, CLATTN_BAD_FILE, "%s has no tensor '%s'; it has %zu%s", archive->path, name, archive->count, names);
+        cla_fail(call, CLATTN_BAD_FILE, "%s has no tensor '%s'; it has %zu%s", archive->path, name,
+                 archive->count, names);
     else
-        cla_fail(call, CLATTN_BAD_FILE, "%s has %zu tensors%s; choose one as FILE:NAME", archive->path, archive->count, names);
+        cla_fail(call, CLATTN_BAD_FILE, "%s has %zu tensors%s; choose one as FILE:NAME",
+                 archive->path, archive->count, names);
 }
 
 const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const char *name)
@@ -123,24 +132,32 @@ static int32_t stored_float_type(const cla_stored *stored)
 {
     if (stored->kind == CLA_BFLOAT)
         return CLATTN_BF16;
-    return stored->kind == CLA_FLOAT && stored->size == 2 && !stored->big_endian && !stored->fortran_order ? CLATTN_F16 : CLATTN_F32;
+    return stored->kind == CLA_FLOAT && stored->size == 2 && !stored->big_endian &&
+                   !stored->fortran_order
+               ? CLATTN_F16
+               : CLATTN_F32;
 }
 
-clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry, int32_t dtype)
+clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry,
+                               int32_t dtype)
 {
     if (!entry)
         return (clattn_tensor){0};
     const cla_stored *stored = &entry->stored;
     char what[CLA_MESSAGE_SIZE / 2];
     snprintf(what, sizeof what, "%s%s%s", archive->path, entry->name[0] ? ":" : "", entry->name);
-    if (!cla_sound_file(call, stored->kind != CLA_UNKNOWN_KIND, "%s has the type '%s'; expected floats, integers or bool", what,
+    if (!cla_sound_file(call, stored->kind != CLA_UNKNOWN_KIND,
+                        "%s has the type '%s'; expected floats, integers or bool", what,
                         stored->type_name) ||
-        !cla_sound_file(call, stored->rank <= CLATTN_MAX_RANK, "%s has %d dimensions; expected at most 4", what, stored->rank))
+        !cla_sound_file(call, stored->rank <= CLATTN_MAX_RANK,
+                        "%s has %d dimensions; expected at most 4", what, stored->rank))
         return (clattn_tensor){0};
     dtype = dtype == CLA_FLOAT_AS_STORED ? stored_float_type(stored) : dtype;
 
-    const int64_t bytes = stored->elements * stored->size; // the format checked that the file has them
-    void *data = cla_ensure(call, (uint64_t)bytes <= PTRDIFF_MAX, CLATTN_OUT_OF_MEMORY, "%s is too large to address", what)
+    const int64_t bytes =
+        stored->elements * stored->size; // the format checked that the file has them
+    void *data = cla_ensure(call, (uint64_t)bytes <= PTRDIFF_MAX, CLATTN_OUT_OF_MEMORY,
+                            "%s is too large to address", what)
                      ? cla_allocate(call, (size_t)bytes, 1)
                      : NULL;
     if (archive->zip)
@@ -152,7 +169,8 @@ clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_e
         free(data);
         return (clattn_tensor){0};
     }
-    return stored->rank ? clattn_host_tensor(data, dtype, stored->rank, stored->shape) : clattn_host_tensor(data, dtype, CLATTN_SHAPE(1));
+    return stored->rank ? clattn_host_tensor(data, dtype, stored->rank, stored->shape)
+                        : clattn_host_tensor(data, dtype, CLATTN_SHAPE(1));
 }
 
 // Both a path and a name may hold colons, so the longest start of `spec` that exists is the file.
@@ -187,7 +205,8 @@ clattn_status clattn_io_read(const char *spec, clattn_dtype dtype, clattn_tensor
     const char *name = split_spec(path);
     cla_archive archive;
     cla_archive_open(&call, path, &archive);
-    *tensor = cla_archive_read(&call, &archive, cla_archive_find(&call, &archive, name), (int32_t)dtype);
+    *tensor =
+        cla_archive_read(&call, &archive, cla_archive_find(&call, &archive, name), (int32_t)dtype);
     cla_archive_close(&archive);
     free(path);
     return call.status;

@@ -8,7 +8,8 @@
 
 #include <stdio.h>
 
-#define cla_sound_file(call, condition, ...) cla_ensure(call, condition, CLATTN_BAD_FILE, __VA_ARGS__)
+#define cla_sound_file(call, condition, ...)                                                       \
+    cla_ensure(call, condition, CLATTN_BAD_FILE, __VA_ARGS__)
 
 typedef enum {
     CLA_UNKNOWN_KIND,
@@ -57,14 +58,16 @@ const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const ch
 
 // Reads as clattn_io_read() does. CLA_FLOAT_AS_STORED leaves 16-bit floats as they are.
 enum { CLA_FLOAT_AS_STORED = -1 };
-clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry, int32_t dtype);
+clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry,
+                               int32_t dtype);
 
 // --- for the formats ---
 
 void cla_add_axis(cla_stored *stored, int64_t size);
 char *cla_copy_text(cla_call *call, const char *text, size_t length);
 bool cla_ends_with(const char *text, const char *end);
-bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data, int64_t bytes);
+bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
+                 int64_t bytes);
 
 // Each lists the entries of an archive whose file is open.
 void cla_npy_list(cla_call *call, cla_archive *archive);
@@ -73,17 +76,21 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive);
 
 // Parses the start of an .npy of `size` bytes in all, of which `head` holds the first `head_size`.
 enum { CLA_NPY_HEAD_SIZE = 65536 };
-void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t head_size, int64_t size, cla_entry *entry);
+void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t head_size,
+                   int64_t size, cla_entry *entry);
 
 void cla_npz_describe(cla_call *call, const cla_archive *archive, cla_entry *entry);
-void cla_npz_read(cla_call *call, const cla_archive *archive, const cla_entry *entry, void *data, int64_t bytes);
+void cla_npz_read(cla_call *call, const cla_archive *archive, const cla_entry *entry, void *data,
+                  int64_t bytes);
 void cla_npz_close(cla_archive *archive);
 
 // The bytes that go before the data, to be freed.
 char *cla_npy_header(cla_call *call, const clattn_tensor *tensor, size_t *size);
-char *cla_safetensors_header(cla_call *call, size_t count, const char *const *names, const clattn_tensor *tensors, size_t *size);
+char *cla_safetensors_header(cla_call *call, size_t count, const char *const *names,
+                             const clattn_tensor *tensors, size_t *size);
 
 // Turns stored bytes into packed elements of `dtype`. Takes `raw`, and returns it or its successor.
-void *cla_decode(cla_call *call, const char *what, const cla_stored *stored, void *raw, int32_t dtype);
+void *cla_decode(cla_call *call, const char *what, const cla_stored *stored, void *raw,
+                 int32_t dtype);
 
 #endif

@@ -16,14 +16,16 @@ cla_name cla_tensor_name(const char *module, const char *tensor)
 // Whether `name` is `end`, or ends in a dot and `end`.
 static bool ends_in_part(const char *name, const char *end)
 {
-    return cla_ends_with(name, end) && (strlen(name) == strlen(end) || name[strlen(name) - strlen(end) - 1] == '.');
+    return cla_ends_with(name, end) &&
+           (strlen(name) == strlen(end) || name[strlen(name) - strlen(end) - 1] == '.');
 }
 
 static const cla_naming *naming_of(const cla_model_files *files, const char *module)
 {
     for (size_t i = 0; cla_naming_at(i); i++) {
         int found = 0;
-        while (found < CLA_LAYER_TENSORS / 2 && cla_model_has(files, cla_tensor_name(module, cla_naming_at(i)->tensors[found]).text))
+        while (found < CLA_LAYER_TENSORS / 2 &&
+               cla_model_has(files, cla_tensor_name(module, cla_naming_at(i)->tensors[found]).text))
             found++;
         if (found == CLA_LAYER_TENSORS / 2)
             return cla_naming_at(i);
@@ -76,7 +78,8 @@ clattn_status clattn_checkpoint_open(const char *path, clattn_checkpoint **check
     cla_model_open(&call, path, &made->files);
     json_t *tensors = made->files.tensors;
     made->modules = cla_allocate(&call, json_object_size(tensors), sizeof(cla_module));
-    for (void *at = json_object_iter(tensors); at && cla_ok(&call); at = json_object_iter_next(tensors, at))
+    for (void *at = json_object_iter(tensors); at && cla_ok(&call);
+         at = json_object_iter_next(tensors, at))
         add_module(&call, made, json_object_iter_key(at));
     if (!cla_ok(&call)) {
         clattn_checkpoint_close(made);
@@ -114,7 +117,8 @@ static void consider(name_search *search, const char *name, size_t index)
     const char *unprefixed = strchr(search->wanted, '.');
     if (strcmp(name, search->wanted) == 0) {
         *search = (name_search){search->wanted, name, NULL, index};
-    } else if (ends_in_part(name, search->wanted) || (unprefixed && strcmp(name, unprefixed + 1) == 0)) {
+    } else if (ends_in_part(name, search->wanted) ||
+               (unprefixed && strcmp(name, unprefixed + 1) == 0)) {
         if (!search->found)
             *search = (name_search){search->wanted, name, NULL, index};
         else if (strcmp(search->found, search->wanted) != 0)
@@ -124,21 +128,28 @@ static void consider(name_search *search, const char *name, size_t index)
 
 static bool unambiguous(cla_call *call, const name_search *search)
 {
-    return cla_require(call, !search->rival, "'%s' could be '%s' or '%s'; give the whole name", search->wanted, search->found, search->rival);
+    return cla_require(call, !search->rival, "'%s' could be '%s' or '%s'; give the whole name",
+                       search->wanted, search->found, search->rival);
 }
 
-clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const char *name, size_t *index)
+clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const char *name,
+                                     size_t *index)
 {
     cla_call call = {0};
     if (!cla_given(&call, checkpoint) || !cla_given(&call, index) ||
-        !cla_sound_file(&call, checkpoint->count > 0, "none of the checkpoint's %zu tensors belongs to a whole attention layer of a known naming, "
-                        "such as q_proj, k_proj, v_proj and o_proj", json_object_size(checkpoint->files.tensors)))
+        !cla_sound_file(&call, checkpoint->count > 0,
+                        "none of the checkpoint's %zu tensors belongs to a whole attention layer "
+                        "of a known naming, "
+                        "such as q_proj, k_proj, v_proj and o_proj",
+                        json_object_size(checkpoint->files.tensors)))
         return call.status;
     const char *example = checkpoint->modules[0].name;
     *index = 0;
     if (!name) {
         if (checkpoint->count > 1)
-            cla_fail(&call, CLATTN_INVALID_ARGUMENT, "the checkpoint has %zu attention layers; name one, such as '%s'", checkpoint->count, example);
+            cla_fail(&call, CLATTN_INVALID_ARGUMENT,
+                     "the checkpoint has %zu attention layers; name one, such as '%s'",
+                     checkpoint->count, example);
         return call.status;
     }
     name_search search = {name};
@@ -149,14 +160,17 @@ clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const 
         for (size_t i = 0; i < checkpoint->count; i++)
             consider(&search, checkpoint->modules[i].name, i);
     }
-    if (cla_require(&call, search.found, "there is no attention layer '%s'; the checkpoint has %zu, numbered from 0, such as '%s'", name,
-                    checkpoint->count, example) &&
+    if (cla_require(&call, search.found,
+                    "there is no attention layer '%s'; the checkpoint has %zu, numbered from 0, "
+                    "such as '%s'",
+                    name, checkpoint->count, example) &&
         unambiguous(&call, &search))
         *index = search.index;
     return call.status;
 }
 
-clattn_status clattn_checkpoint_read(clattn_checkpoint *checkpoint, const char *name, clattn_tensor *tensor)
+clattn_status clattn_checkpoint_read(clattn_checkpoint *checkpoint, const char *name,
+                                     clattn_tensor *tensor)
 {
     cla_call call = {0};
     if (!cla_given(&call, checkpoint) || !cla_given(&call, name) || !cla_given(&call, tensor))
@@ -166,6 +180,7 @@ clattn_status clattn_checkpoint_read(clattn_checkpoint *checkpoint, const char *
     for (void *at = json_object_iter(tensors); at; at = json_object_iter_next(tensors, at))
         consider(&search, json_object_iter_key(at), 0);
     unambiguous(&call, &search);
-    *tensor = cla_model_read(&call, &checkpoint->files, search.found ? search.found : name, CLATTN_F32);
+    *tensor =
+        cla_model_read(&call, &checkpoint->files, search.found ? search.found : name, CLATTN_F32);
     return call.status;
 }

@@ -11,7 +11,8 @@ static double small_float(uint64_t bits, int exponent_bits, int fraction_bits, b
 {
     const int top = (1 << exponent_bits) - 1, all_fraction = (1 << fraction_bits) - 1;
     const int exponent = (int)(bits >> fraction_bits) & top, fraction = (int)bits & all_fraction;
-    double value = ldexp(exponent ? fraction + all_fraction + 1 : 2 * fraction, exponent - top / 2 - fraction_bits);
+    double value = ldexp(exponent ? fraction + all_fraction + 1 : 2 * fraction,
+                         exponent - top / 2 - fraction_bits);
     if (exponent == top && (has_infinity || fraction == all_fraction))
         value = fraction ? NAN : INFINITY;
     return (bits >> (exponent_bits + fraction_bits)) & 1 ? -value : value;
@@ -43,7 +44,9 @@ static double value_at(const cla_stored *stored, const unsigned char *bytes)
     case CLA_BFLOAT:
         return single.value;
     default:
-        return stored->size == 2 ? small_float(bits, 5, 10, true) : stored->size == 4 ? single.value : wide.value;
+        return stored->size == 2   ? small_float(bits, 5, 10, true)
+               : stored->size == 4 ? single.value
+                                   : wide.value;
     }
 }
 
@@ -60,18 +63,24 @@ static int64_t stored_index(const cla_stored *stored, int64_t index)
     return at;
 }
 
-static void store_value(cla_call *call, const char *what, double value, int32_t dtype, void *data, int64_t index)
+static void store_value(cla_call *call, const char *what, double value, int32_t dtype, void *data,
+                        int64_t index)
 {
     if (dtype == CLATTN_F32) {
-        // A finite float64 beyond the range stays finite: as a bias, -inf would mean something else.
-        ((float *)data)[index] = (float)(isfinite(value) ? fmax(-0x1.fffffep127, fmin(value, 0x1.fffffep127)) : value);
+        // A finite float64 beyond the range stays finite: as a bias, -inf would mean something
+        // else.
+        ((float *)data)[index] =
+            (float)(isfinite(value) ? fmax(-0x1.fffffep127, fmin(value, 0x1.fffffep127)) : value);
     } else if (dtype == CLATTN_BOOL) {
-        if (cla_sound_file(call, value >= 0 && isfinite(value),
-                           "%s holds %g at element %" PRId64
-                           "; a boolean mask holds 0 and 1, and a mask that is added to the scores is a bias", what, value, index))
+        if (cla_sound_file(
+                call, value >= 0 && isfinite(value),
+                "%s holds %g at element %" PRId64
+                "; a boolean mask holds 0 and 1, and a mask that is added to the scores is a bias",
+                what, value, index))
             ((unsigned char *)data)[index] = value != 0;
     } else if (cla_sound_file(call, value == floor(value) && isfinite(value),
-                              "%s holds %g at element %" PRId64 "; expected whole numbers", what, value, index)) {
+                              "%s holds %g at element %" PRId64 "; expected whole numbers", what,
+                              value, index)) {
         if (dtype == CLATTN_I32)
             ((int32_t *)data)[index] = (int32_t)fmax(INT32_MIN, fmin(value, INT32_MAX));
         else
@@ -82,17 +91,22 @@ static void store_value(cla_call *call, const char *what, double value, int32_t 
 static bool needs_no_decoding(const cla_stored *stored, int32_t dtype)
 {
     const bool is_float = dtype <= CLATTN_BF16, is_integer = dtype >= CLATTN_I32;
-    return !stored->big_endian && !stored->fortran_order && (size_t)stored->size == clattn_dtype_size(dtype) &&
+    return !stored->big_endian && !stored->fortran_order &&
+           (size_t)stored->size == clattn_dtype_size(dtype) &&
            ((is_float && stored->kind <= CLA_BFLOAT) || (is_integer && stored->kind == CLA_SIGNED));
 }
 
-void *cla_decode(cla_call *call, const char *what, const cla_stored *stored, void *raw, int32_t dtype)
+void *cla_decode(cla_call *call, const char *what, const cla_stored *stored, void *raw,
+                 int32_t dtype)
 {
     if (!cla_ok(call) || needs_no_decoding(stored, dtype))
         return raw;
     void *data = cla_allocate(call, (size_t)stored->elements, clattn_dtype_size(dtype));
     for (int64_t i = 0; i < stored->elements && cla_ok(call); i++)
-        store_value(call, what, value_at(stored, (const unsigned char *)raw + stored_index(stored, i) * stored->size), dtype, data, i);
+        store_value(
+            call, what,
+            value_at(stored, (const unsigned char *)raw + stored_index(stored, i) * stored->size),
+            dtype, data, i);
     free(raw);
     return data;
 }

@@ -4,7 +4,8 @@
 
 #define MODULES(q, k, v, out)                                                                      \
     {                                                                                              \
-        q ".weight", k ".weight", v ".weight", out ".weight", q ".bias", k ".bias", v ".bias", out ".bias" \
+        q ".weight", k ".weight", v ".weight", out ".weight", q ".bias", k ".bias", v ".bias",     \
+            out ".bias"                                                                            \
     }
 
 // The first whose weights are all there is taken.
@@ -20,9 +21,11 @@ static const cla_naming namings[] = {
     {"d2l", MODULES("W_q", "W_k", "W_v", "W_o")},
     {"q_linear", MODULES("q_linear", "k_linear", "v_linear", "out")},
     {"nn.MultiheadAttention",
-     {"in_proj_weight", "in_proj_weight", "in_proj_weight", "out_proj.weight", "in_proj_bias", "in_proj_bias", "in_proj_bias", "out_proj.bias"}},
+     {"in_proj_weight", "in_proj_weight", "in_proj_weight", "out_proj.weight", "in_proj_bias",
+      "in_proj_bias", "in_proj_bias", "out_proj.bias"}},
     {"nn.MultiheadAttention",
-     {"q_proj_weight", "k_proj_weight", "v_proj_weight", "out_proj.weight", "in_proj_bias", "in_proj_bias", "in_proj_bias", "out_proj.bias"}},
+     {"q_proj_weight", "k_proj_weight", "v_proj_weight", "out_proj.weight", "in_proj_bias",
+      "in_proj_bias", "in_proj_bias", "out_proj.bias"}},
 };
 
 static const cla_family families[] = {
@@ -38,7 +41,8 @@ static const cla_family families[] = {
     {"llama", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY, 1e4},
     {"mistral", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_WINDOW, 1e4, 4096},
     {"mixtral", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_WINDOW, 1e6},
-    {"qwen2", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_LAYER_WINDOW, 1e4, 4096},
+    {"qwen2", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_LAYER_WINDOW, 1e4,
+     4096},
     {"t5", "num_heads", NULL, CLA_T5_POSITIONS},
     {"mt5", "num_heads", NULL, CLA_T5_POSITIONS},
     {"whisper", "encoder_attention_heads", "decoder_attention_heads"},
@@ -65,7 +69,11 @@ bool cla_is_harmless(const char *tensor, bool has_config)
     static const struct {
         const char *start;
         bool needs_config; // it is a saved copy of what config.json says
-    } harmless[] = {{"output.LayerNorm."}, {"layer_norm."}, {"norm."}, {"masked_bias", true}, {"rotary_emb.inv_freq", true}};
+    } harmless[] = {{"output.LayerNorm."},
+                    {"layer_norm."},
+                    {"norm."},
+                    {"masked_bias", true},
+                    {"rotary_emb.inv_freq", true}};
     for (size_t i = 0; i < CLA_COUNT(harmless); i++)
         if (strncmp(tensor, harmless[i].start, strlen(harmless[i].start)) == 0)
             return has_config || !harmless[i].needs_config;

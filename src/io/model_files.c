@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char single_name[] = "model.safetensors", index_name[] = "model.safetensors.index.json";
+static const char single_name[] = "model.safetensors",
+                  index_name[] = "model.safetensors.index.json";
 
 typedef struct {
     char text[PATH_MAX];
@@ -15,7 +16,8 @@ typedef struct {
 static path_text in_folder(const cla_model_files *files, const char *name)
 {
     path_text path;
-    snprintf(path.text, sizeof path.text, "%s%s%s", files->folder, *files->folder && !cla_ends_with(files->folder, "/") ? "/" : "", name);
+    snprintf(path.text, sizeof path.text, "%s%s%s", files->folder,
+             *files->folder && !cla_ends_with(files->folder, "/") ? "/" : "", name);
     return path;
 }
 
@@ -52,7 +54,8 @@ static char *as_utf8(char *text, size_t size)
         return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
     size_t used = 0;
     for (size_t i = 2; i + 1 < size; i += 2) {
-        const unsigned char low = (unsigned char)text[i + !little], high = (unsigned char)text[i + little];
+        const unsigned char low = (unsigned char)text[i + !little],
+                            high = (unsigned char)text[i + little];
         text[used++] = (char)(high == 0 && low < 0x80 ? low : '?');
     }
     text[used] = '\0';
@@ -64,7 +67,8 @@ static json_t *read_json(cla_call *call, const char *path)
     enum { MAX_SIZE = 64 << 20 };
     struct stat status;
     if (!cla_sound_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
-        !cla_sound_file(call, S_ISREG(status.st_mode) && status.st_size <= MAX_SIZE, "%s is not a file of JSON", path))
+        !cla_sound_file(call, S_ISREG(status.st_mode) && status.st_size <= MAX_SIZE,
+                        "%s is not a file of JSON", path))
         return NULL;
     const cla_archive source = {.path = (char *)path, .file = fopen(path, "rb")};
     if (!cla_sound_file(call, source.file, "%s: %s", path, strerror(errno)))
@@ -77,7 +81,8 @@ static json_t *read_json(cla_call *call, const char *path)
         json_error_t error;
         root = json_loads(text, JSON_DECODE_INT_AS_REAL, &error);
         if (strncmp(text, "version https://git-lfs", 23) == 0)
-            cla_fail(call, CLATTN_BAD_FILE, "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
+            cla_fail(call, CLATTN_BAD_FILE,
+                     "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
         else if (!root)
             cla_fail(call, CLATTN_BAD_FILE, "%s, line %d: %s", path, error.line, error.text);
         else if (!json_is_object(root))
@@ -100,32 +105,39 @@ static void open_single(cla_call *call, cla_model_files *files, const char *path
     files->shards = cla_allocate(call, 1, sizeof(cla_archive));
     if (files->shards && cla_archive_open(call, path, files->shards))
         for (size_t i = 0; i < files->shards->count; i++)
-            check_added(call, json_object_set_new_nocheck(files->tensors, files->shards->entries[i].name, json_integer(0)));
+            check_added(call, json_object_set_new_nocheck(
+                                  files->tensors, files->shards->entries[i].name, json_integer(0)));
 }
 
 // Only the name is judged: the Hugging Face cache links every file to a place outside the folder.
 static bool stays_in_folder(const char *name)
 {
-    return name && *name && *name != '/' && !strchr(name, '\\') && strcmp(name, "..") != 0 && strncmp(name, "../", 3) != 0 &&
-           !strstr(name, "/../") && !cla_ends_with(name, "/..");
+    return name && *name && *name != '/' && !strchr(name, '\\') && strcmp(name, "..") != 0 &&
+           strncmp(name, "../", 3) != 0 && !strstr(name, "/../") && !cla_ends_with(name, "/..");
 }
 
 static void open_index(cla_call *call, cla_model_files *files, const char *path)
 {
     json_t *index = read_json(call, path), *map = json_object_get(index, "weight_map");
     if (!json_is_object(map))
-        cla_fail(call, CLATTN_BAD_FILE, "%s has no weight_map; expected the index of a sharded model", path);
-    for (void *at = json_object_iter(map); at && cla_ok(call); at = json_object_iter_next(map, at)) {
+        cla_fail(call, CLATTN_BAD_FILE,
+                 "%s has no weight_map; expected the index of a sharded model", path);
+    for (void *at = json_object_iter(map); at && cla_ok(call);
+         at = json_object_iter_next(map, at)) {
         json_t *shard = json_object_iter_value(at);
-        if (!cla_sound_file(call, stays_in_folder(json_string_value(shard)), "%s puts '%s' in '%s', which is not a file in the model's folder",
-                            path, json_object_iter_key(at), json_is_string(shard) ? json_string_value(shard) : "?"))
+        if (!cla_sound_file(call, stays_in_folder(json_string_value(shard)),
+                            "%s puts '%s' in '%s', which is not a file in the model's folder", path,
+                            json_object_iter_key(at),
+                            json_is_string(shard) ? json_string_value(shard) : "?"))
             break;
         size_t number = 0;
-        while (number < json_array_size(files->shard_names) && !json_equal(json_array_get(files->shard_names, number), shard))
+        while (number < json_array_size(files->shard_names) &&
+               !json_equal(json_array_get(files->shard_names, number), shard))
             number++;
         if (number == json_array_size(files->shard_names))
             check_added(call, json_array_append(files->shard_names, shard));
-        check_added(call, json_object_set_new(files->tensors, json_object_iter_key(at), json_integer((json_int_t)number)));
+        check_added(call, json_object_set_new(files->tensors, json_object_iter_key(at),
+                                              json_integer((json_int_t)number)));
     }
     files->shards = cla_allocate(call, json_array_size(files->shard_names), sizeof(cla_archive));
     json_decref(index);
@@ -138,10 +150,13 @@ static void open_folder(cla_call *call, cla_model_files *files)
     else if (exists(files, index_name))
         open_index(call, files, in_folder(files, index_name).text);
     else if (exists(files, "pytorch_model.bin") || exists(files, "pytorch_model.bin.index.json"))
-        cla_fail(call, CLATTN_BAD_FILE, "%s has only pytorch_model.bin, a pickle, which could run code and is not read; "
-                                        "load it in transformers and save it again to get safetensors", files->folder);
+        cla_fail(call, CLATTN_BAD_FILE,
+                 "%s has only pytorch_model.bin, a pickle, which could run code and is not read; "
+                 "load it in transformers and save it again to get safetensors",
+                 files->folder);
     else
-        cla_fail(call, CLATTN_BAD_FILE, "%s has neither %s nor %s", files->folder, single_name, index_name);
+        cla_fail(call, CLATTN_BAD_FILE, "%s has neither %s nor %s", files->folder, single_name,
+                 index_name);
 }
 
 void cla_model_open(cla_call *call, const char *path, cla_model_files *files)
@@ -149,9 +164,10 @@ void cla_model_open(cla_call *call, const char *path, cla_model_files *files)
     struct stat status;
     const bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    *files = (cla_model_files){.folder = cla_copy_text(call, path, is_folder ? strlen(path) : (size_t)(name - path)),
-                               .tensors = json_object(),
-                               .shard_names = json_array()};
+    *files = (cla_model_files){
+        .folder = cla_copy_text(call, path, is_folder ? strlen(path) : (size_t)(name - path)),
+        .tensors = json_object(),
+        .shard_names = json_array()};
     if (!cla_ok(call))
         return;
     if (is_folder)
@@ -161,7 +177,8 @@ void cla_model_open(cla_call *call, const char *path, cla_model_files *files)
     else
         open_single(call, files, path);
     // A config.json beside a state dict of another name may well be another program's.
-    const bool of_transformers = is_folder || !strcmp(name, single_name) || !strcmp(name, index_name) || !strncmp(name, "model-0", 7);
+    const bool of_transformers = is_folder || !strcmp(name, single_name) ||
+                                 !strcmp(name, index_name) || !strncmp(name, "model-0", 7);
     if (of_transformers && exists(files, "config.json"))
         files->config = read_json(call, in_folder(files, "config.json").text);
 }
@@ -184,11 +201,16 @@ bool cla_model_has(const cla_model_files *files, const char *name)
 
 static cla_archive *archive_of(cla_call *call, cla_model_files *files, const char *name)
 {
-    if (!cla_sound_file(call, cla_model_has(files, name), "the checkpoint has no tensor '%s'", name))
+    if (!cla_sound_file(call, cla_model_has(files, name), "the checkpoint has no tensor '%s'",
+                        name))
         return NULL;
     const size_t number = (size_t)json_integer_value(json_object_get(files->tensors, name));
     cla_archive *archive = &files->shards[number];
-    if (!archive->path && !cla_archive_open(call, in_folder(files, json_string_value(json_array_get(files->shard_names, number))).text, archive))
+    if (!archive->path &&
+        !cla_archive_open(
+            call,
+            in_folder(files, json_string_value(json_array_get(files->shard_names, number))).text,
+            archive))
         cla_archive_close(archive);
     return cla_ok(call) ? archive : NULL;
 }
@@ -199,7 +221,8 @@ const cla_entry *cla_model_entry(cla_call *call, cla_model_files *files, const c
     return archive ? cla_archive_find(call, archive, name) : NULL;
 }
 
-clattn_tensor cla_model_read(cla_call *call, cla_model_files *files, const char *name, int32_t dtype)
+clattn_tensor cla_model_read(cla_call *call, cla_model_files *files, const char *name,
+                             int32_t dtype)
 {
     const cla_entry *entry = cla_model_entry(call, files, name);
     return cla_archive_read(call, archive_of(call, files, name), entry, dtype);

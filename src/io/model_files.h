@@ -20,6 +20,7 @@ void cla_model_close(cla_model_files *files);
 
 bool cla_model_has(const cla_model_files *files, const char *name);
 const cla_entry *cla_model_entry(cla_call *call, cla_model_files *files, const char *name);
-clattn_tensor cla_model_read(cla_call *call, cla_model_files *files, const char *name, int32_t dtype);
+clattn_tensor cla_model_read(cla_call *call, cla_model_files *files, const char *name,
+                             int32_t dtype);
 
 #endif

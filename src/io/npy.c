@@ -29,7 +29,8 @@ static void parse_type(const char *text, cla_stored *stored)
         return;
     }
     const char *type = stored->type_name;
-    snprintf(stored->type_name, sizeof stored->type_name, "%.*s", (int)strcspn(text + 1, "'\""), text + 1);
+    snprintf(stored->type_name, sizeof stored->type_name, "%.*s", (int)strcspn(text + 1, "'\""),
+             text + 1);
     stored->big_endian = *type == '>';
     type += *type && strchr("<>|=", *type);
     const int size = type[0] && type[1] && strchr("1248", type[1]) && !type[2] ? type[1] - '0' : 0;
@@ -60,18 +61,23 @@ static bool parse_shape(const char *text, cla_stored *stored)
     }
 }
 
-void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t head_size, int64_t size, cla_entry *entry)
+void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t head_size,
+                   int64_t size, cla_entry *entry)
 {
     const unsigned char *bytes = (const unsigned char *)head;
-    if (!cla_sound_file(call, head_size >= MAGIC_SIZE + 6 && memcmp(head, "\x93NUMPY", MAGIC_SIZE) == 0,
+    if (!cla_sound_file(call,
+                        head_size >= MAGIC_SIZE + 6 && memcmp(head, "\x93NUMPY", MAGIC_SIZE) == 0,
                         "%s has no whole npy header", what) ||
-        !cla_sound_file(call, bytes[6] >= 1 && bytes[6] <= 3, "%s has npy version %d; expected 1 to 3", what, bytes[6]))
+        !cla_sound_file(call, bytes[6] >= 1 && bytes[6] <= 3,
+                        "%s has npy version %d; expected 1 to 3", what, bytes[6]))
         return;
     const size_t start = bytes[6] == 1 ? 10 : 12;
     size_t length = 0;
     for (size_t i = start; i-- > 8;)
         length = length << 8 | bytes[i];
-    if (!cla_sound_file(call, length <= head_size - start, "%s claims a header of %zu bytes, and is cut short or damaged", what, length))
+    if (!cla_sound_file(call, length <= head_size - start,
+                        "%s claims a header of %zu bytes, and is cut short or damaged", what,
+                        length))
         return;
 
     char *dict = cla_copy_text(call, head + start, length);
@@ -82,14 +88,18 @@ void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t he
     const char *order = value_of(dict, "fortran_order"), *type = value_of(dict, "descr");
     stored->fortran_order = strncmp(order, "True", 4) == 0;
     parse_type(type, stored);
-    const bool complete = *type && (stored->fortran_order || strncmp(order, "False", 5) == 0) && parse_shape(value_of(dict, "shape"), stored);
+    const bool complete = *type && (stored->fortran_order || strncmp(order, "False", 5) == 0) &&
+                          parse_shape(value_of(dict, "shape"), stored);
     free(dict);
     entry->offset = (int64_t)(start + length);
     entry->described =
-        cla_sound_file(call, complete, "%s has a damaged npy header: expected descr, fortran_order and shape", what) &&
-        cla_sound_file(call, cla_times(stored->elements, stored->size) <= size - entry->offset,
-                       "%s is cut short or damaged: its shape needs %.0f bytes, and it has %" PRId64, what,
-                       (double)stored->elements * stored->size, size - entry->offset);
+        cla_sound_file(call, complete,
+                       "%s has a damaged npy header: expected descr, fortran_order and shape",
+                       what) &&
+        cla_sound_file(
+            call, cla_times(stored->elements, stored->size) <= size - entry->offset,
+            "%s is cut short or damaged: its shape needs %.0f bytes, and it has %" PRId64, what,
+            (double)stored->elements * stored->size, size - entry->offset);
 }
 
 void cla_npy_list(cla_call *call, cla_archive *archive)
@@ -99,7 +109,8 @@ void cla_npy_list(cla_call *call, cla_archive *archive)
     archive->entries = cla_allocate(call, 1, sizeof(cla_entry));
     if (cla_read_at(call, archive, 0, head, head_size)) {
         archive->entries[archive->count++].name = cla_copy_text(call, "", 0);
-        cla_npy_parse(call, archive->path, head, (size_t)head_size, archive->size, archive->entries);
+        cla_npy_parse(call, archive->path, head, (size_t)head_size, archive->size,
+                      archive->entries);
     }
     free(head);
 }
@@ -108,19 +119,24 @@ char *cla_npy_header(cla_call *call, const clattn_tensor *tensor, size_t *size)
 {
     enum { CAPACITY = 4 * ALIGNMENT, START = 10 };
     static const char *const types[] = {"<f4", "<f2", NULL, "|b1", "<i4", "<i8"};
-    char *header = cla_require(call, types[tensor->dtype], "npy has no bf16; write safetensors, or convert to f32")
+    char *header = cla_require(call, types[tensor->dtype],
+                               "npy has no bf16; write safetensors, or convert to f32")
                        ? cla_allocate(call, CAPACITY, 1)
                        : NULL;
     if (!header)
         return NULL;
     size_t used = START;
-    used += (size_t)snprintf(header + used, CAPACITY - used, "{'descr': '%s', 'fortran_order': False, 'shape': (", types[tensor->dtype]);
+    used += (size_t)snprintf(header + used, CAPACITY - used,
+                             "{'descr': '%s', 'fortran_order': False, 'shape': (",
+                             types[tensor->dtype]);
     for (int axis = 0; axis < tensor->rank; axis++)
-        used += (size_t)snprintf(header + used, CAPACITY - used, "%" PRId64 ", ", tensor->shape[axis]);
+        used +=
+            (size_t)snprintf(header + used, CAPACITY - used, "%" PRId64 ", ", tensor->shape[axis]);
     used += (size_t)snprintf(header + used, CAPACITY - used, ")}");
     *size = (used / ALIGNMENT + 1) * ALIGNMENT;
     memset(header + used, ' ', *size - used);
     header[*size - 1] = '\n';
-    const unsigned char start[START] = {0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, (unsigned char)(*size - START), 0};
+    const unsigned char start[START] = {
+        0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, (unsigned char)(*size - START), 0};
     return memcpy(header, start, START);
 }

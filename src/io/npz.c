@@ -15,7 +15,8 @@ void cla_npz_list(cla_call *call, cla_archive *archive)
     if (!archive->zip) {
         zip_error_t error;
         zip_error_init_with_code(&error, code);
-        cla_fail(call, CLATTN_BAD_FILE, "%s is a cut or damaged npz: %s", archive->path, zip_error_strerror(&error));
+        cla_fail(call, CLATTN_BAD_FILE, "%s is a cut or damaged npz: %s", archive->path,
+                 zip_error_strerror(&error));
         zip_error_fini(&error);
         return;
     }
@@ -25,23 +26,27 @@ void cla_npz_list(cla_call *call, cla_archive *archive)
         const char *name = zip_get_name(archive->zip, i, 0);
         if (name && cla_ends_with(name, ".pkl"))
             cla_fail(call, CLATTN_BAD_FILE,
-                     "%s is a PyTorch pickle (.bin or .pt), which could run code and is not read; save it with safetensors", archive->path);
+                     "%s is a PyTorch pickle (.bin or .pt), which could run code and is not read; "
+                     "save it with safetensors",
+                     archive->path);
         else if (name && cla_ends_with(name, ".npy") && strncmp(name, "__MACOSX/", 9) != 0)
-            archive->entries[archive->count++] = (cla_entry){cla_copy_text(call, name, strlen(name) - 4), .member = i};
+            archive->entries[archive->count++] =
+                (cla_entry){cla_copy_text(call, name, strlen(name) - 4), .member = i};
     }
 }
 
 // Reads `bytes` after skipping `skip`, which is at most a header.
-static void read_member(cla_call *call, const cla_archive *archive, const cla_entry *entry, int64_t skip, void *data,
-                        int64_t bytes, bool to_end)
+static void read_member(cla_call *call, const cla_archive *archive, const cla_entry *entry,
+                        int64_t skip, void *data, int64_t bytes, bool to_end)
 {
     char *skipped = cla_allocate(call, (size_t)skip + 1, 1);
     zip_file_t *member = skipped ? zip_fopen_index(archive->zip, entry->member, 0) : NULL;
     // The checksum is verified by the read that finds the end.
-    if (!member || zip_fread(member, skipped, (zip_uint64_t)skip) != skip || zip_fread(member, data, (zip_uint64_t)bytes) != bytes ||
+    if (!member || zip_fread(member, skipped, (zip_uint64_t)skip) != skip ||
+        zip_fread(member, data, (zip_uint64_t)bytes) != bytes ||
         (to_end && zip_fread(member, skipped, 1) < 0))
-        cla_fail(call, CLATTN_BAD_FILE, "%s:%s is cut short or damaged: %s", archive->path, entry->name,
-                 member ? zip_file_strerror(member) : zip_strerror(archive->zip));
+        cla_fail(call, CLATTN_BAD_FILE, "%s:%s is cut short or damaged: %s", archive->path,
+                 entry->name, member ? zip_file_strerror(member) : zip_strerror(archive->zip));
     if (member)
         zip_fclose(member);
     free(skipped);
@@ -53,8 +58,11 @@ void cla_npz_describe(cla_call *call, const cla_archive *archive, cla_entry *ent
     snprintf(what, sizeof what, "%s:%s", archive->path, entry->name);
     zip_stat_t status;
     if (!cla_sound_file(call,
-                        zip_stat_index(archive->zip, entry->member, 0, &status) == 0 && status.comp_size <= (uint64_t)archive->size &&
-                            status.size <= status.comp_size * (status.comp_method == ZIP_CM_STORE ? 1 : MAX_DEFLATE_RATIO),
+                        zip_stat_index(archive->zip, entry->member, 0, &status) == 0 &&
+                            status.comp_size <= (uint64_t)archive->size &&
+                            status.size <=
+                                status.comp_size *
+                                    (status.comp_method == ZIP_CM_STORE ? 1 : MAX_DEFLATE_RATIO),
                         "%s claims more data than the file can hold", what))
         return;
     const int64_t head_size = cla_min((int64_t)status.size, CLA_NPY_HEAD_SIZE);
@@ -64,7 +72,8 @@ void cla_npz_describe(cla_call *call, const cla_archive *archive, cla_entry *ent
     free(head);
 }
 
-void cla_npz_read(cla_call *call, const cla_archive *archive, const cla_entry *entry, void *data, int64_t bytes)
+void cla_npz_read(cla_call *call, const cla_archive *archive, const cla_entry *entry, void *data,
+                  int64_t bytes)
 {
     read_member(call, archive, entry, entry->offset, data, bytes, true);
 }

@@ -14,10 +14,12 @@ static const struct {
     const char *name;
     cla_kind kind;
     int size;
-} types[] = {{"F32", CLA_FLOAT, 4},    {"F16", CLA_FLOAT, 2},    {"BF16", CLA_BFLOAT, 2},  {"BOOL", CLA_UNSIGNED, 1},
-             {"I32", CLA_SIGNED, 4},   {"I64", CLA_SIGNED, 8},   {"F64", CLA_FLOAT, 8},    {"I8", CLA_SIGNED, 1},
-             {"I16", CLA_SIGNED, 2},   {"U8", CLA_UNSIGNED, 1},  {"U16", CLA_UNSIGNED, 2}, {"U32", CLA_UNSIGNED, 4},
-             {"U64", CLA_UNSIGNED, 8}, {"F8_E4M3", CLA_FLOAT8_E4M3, 1}, {"F8_E5M2", CLA_FLOAT8_E5M2, 1}};
+} types[] = {
+    {"F32", CLA_FLOAT, 4},     {"F16", CLA_FLOAT, 2},           {"BF16", CLA_BFLOAT, 2},
+    {"BOOL", CLA_UNSIGNED, 1}, {"I32", CLA_SIGNED, 4},          {"I64", CLA_SIGNED, 8},
+    {"F64", CLA_FLOAT, 8},     {"I8", CLA_SIGNED, 1},           {"I16", CLA_SIGNED, 2},
+    {"U8", CLA_UNSIGNED, 1},   {"U16", CLA_UNSIGNED, 2},        {"U32", CLA_UNSIGNED, 4},
+    {"U64", CLA_UNSIGNED, 8},  {"F8_E4M3", CLA_FLOAT8_E4M3, 1}, {"F8_E5M2", CLA_FLOAT8_E5M2, 1}};
 
 static bool parse_shape(const json_t *shape, cla_stored *stored)
 {
@@ -30,7 +32,8 @@ static bool parse_shape(const json_t *shape, cla_stored *stored)
     return json_is_array(shape);
 }
 
-static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data_start, json_t *record, cla_entry *entry)
+static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data_start,
+                        json_t *record, cla_entry *entry)
 {
     const char *type = NULL;
     json_t *shape = NULL;
@@ -38,9 +41,11 @@ static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data
     cla_stored *stored = &entry->stored;
     stored->elements = 1;
     if (!cla_sound_file(call,
-                        json_unpack(record, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape, "data_offsets", &first, &end) == 0 &&
+                        json_unpack(record, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape,
+                                    "data_offsets", &first, &end) == 0 &&
                             parse_shape(shape, stored) && first >= 0 && end >= first,
-                        "%s: the record of '%s' is damaged; expected dtype, shape and data_offsets", archive->path, entry->name))
+                        "%s: the record of '%s' is damaged; expected dtype, shape and data_offsets",
+                        archive->path, entry->name))
         return;
     snprintf(stored->type_name, sizeof stored->type_name, "%s", type);
     for (size_t i = 0; i < CLA_COUNT(types); i++) {
@@ -51,11 +56,13 @@ static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data
     }
     // A type that we do not know only matters if its tensor is read.
     entry->described =
-        cla_sound_file(call, end <= archive->size - data_start, "%s is cut short: '%s' ends at byte %" PRId64 " of data that has %" PRId64,
+        cla_sound_file(call, end <= archive->size - data_start,
+                       "%s is cut short: '%s' ends at byte %" PRId64 " of data that has %" PRId64,
                        archive->path, entry->name, (int64_t)end, archive->size - data_start) &&
-        cla_sound_file(call, stored->size == 0 || cla_times(stored->elements, stored->size) == end - first,
-                       "%s: '%s' has %" PRId64 " bytes, which is not what its shape and type need", archive->path, entry->name,
-                       (int64_t)(end - first));
+        cla_sound_file(
+            call, stored->size == 0 || cla_times(stored->elements, stored->size) == end - first,
+            "%s: '%s' has %" PRId64 " bytes, which is not what its shape and type need",
+            archive->path, entry->name, (int64_t)(end - first));
     entry->offset = entry->described ? data_start + first : 0;
 }
 
@@ -63,18 +70,24 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
 {
     unsigned char bytes[LENGTH_SIZE] = {0};
     cla_read_at(call, archive, 0, bytes, LENGTH_SIZE);
-    const int64_t length = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (int64_t)bytes[3] << 24; // the rest are zero
+    const int64_t length =
+        bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (int64_t)bytes[3] << 24; // the rest are zero
     if (!cla_sound_file(call, length <= archive->size - LENGTH_SIZE && length <= MAX_HEADER_SIZE,
-                        "%s is cut short or damaged: it claims a header of %" PRId64 " bytes, and has %" PRId64, archive->path, length,
-                        archive->size))
+                        "%s is cut short or damaged: it claims a header of %" PRId64
+                        " bytes, and has %" PRId64,
+                        archive->path, length, archive->size))
         return;
     char *text = cla_allocate(call, (size_t)length, 1);
     json_error_t error;
-    json_t *header = cla_read_at(call, archive, LENGTH_SIZE, text, length) ? json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error) : NULL;
+    json_t *header = cla_read_at(call, archive, LENGTH_SIZE, text, length)
+                         ? json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error)
+                         : NULL;
     free(text);
-    if (cla_sound_file(call, header, "%s has a damaged safetensors header: %s", archive->path, error.text))
+    if (cla_sound_file(call, header, "%s has a damaged safetensors header: %s", archive->path,
+                       error.text))
         archive->entries = cla_allocate(call, json_object_size(header), sizeof(cla_entry));
-    for (void *at = json_object_iter(header); at && cla_ok(call); at = json_object_iter_next(header, at)) {
+    for (void *at = json_object_iter(header); at && cla_ok(call);
+         at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, "__metadata__") == 0)
             continue;
@@ -85,7 +98,8 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
     json_decref(header);
 }
 
-static json_t *describe_tensors(cla_call *call, size_t count, const char *const *names, const clattn_tensor *tensors)
+static json_t *describe_tensors(cla_call *call, size_t count, const char *const *names,
+                                const clattn_tensor *tensors)
 {
     json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
     json_int_t offset = 0;
@@ -95,23 +109,28 @@ static json_t *describe_tensors(cla_call *call, size_t count, const char *const 
         json_t *shape = json_array();
         for (int axis = 0; axis < tensor->rank; axis++)
             json_array_append_new(shape, json_integer(tensor->shape[axis]));
-        const bool fresh = names && names[i] && !json_object_get(header, names[i]) && json_array_size(shape) == (size_t)tensor->rank;
-        json_t *record = json_pack("{s:s, s:o, s:[II]}", "dtype", types[tensor->dtype].name, "shape", shape, "data_offsets", offset, end);
+        const bool fresh = names && names[i] && !json_object_get(header, names[i]) &&
+                           json_array_size(shape) == (size_t)tensor->rank;
+        json_t *record = json_pack("{s:s, s:o, s:[II]}", "dtype", types[tensor->dtype].name,
+                                   "shape", shape, "data_offsets", offset, end);
         if (json_object_set_new(header, fresh ? names[i] : NULL, record) != 0)
-            cla_fail(call, CLATTN_INVALID_ARGUMENT, "tensor %zu needs a name of its own, in UTF-8", i);
+            cla_fail(call, CLATTN_INVALID_ARGUMENT, "tensor %zu needs a name of its own, in UTF-8",
+                     i);
         offset = end;
     }
     return header;
 }
 
-char *cla_safetensors_header(cla_call *call, size_t count, const char *const *names, const clattn_tensor *tensors, size_t *size)
+char *cla_safetensors_header(cla_call *call, size_t count, const char *const *names,
+                             const clattn_tensor *tensors, size_t *size)
 {
     json_t *header = describe_tensors(call, count, names, tensors);
     const size_t text_size = json_dumpb(header, NULL, 0, JSON_COMPACT);
     const size_t length = (text_size + 7) / 8 * 8; // so that the data is aligned
-    char *bytes = cla_ensure(call, text_size > 0, CLATTN_OUT_OF_MEMORY, "no memory for a safetensors header")
-                      ? cla_allocate(call, LENGTH_SIZE + length, 1)
-                      : NULL;
+    char *bytes =
+        cla_ensure(call, text_size > 0, CLATTN_OUT_OF_MEMORY, "no memory for a safetensors header")
+            ? cla_allocate(call, LENGTH_SIZE + length, 1)
+            : NULL;
     if (bytes) {
         for (int i = 0; i < LENGTH_SIZE; i++)
             bytes[i] = (char)((uint64_t)length >> (8 * i));

@@ -19,7 +19,8 @@ typedef struct {
 
 static bool is_writable(const clattn_tensor *tensor)
 {
-    if (tensor->rank < 1 || tensor->rank > CLATTN_MAX_RANK || !clattn_dtype_size(tensor->dtype) || tensor->offset < 0)
+    if (tensor->rank < 1 || tensor->rank > CLATTN_MAX_RANK || !clattn_dtype_size(tensor->dtype) ||
+        tensor->offset < 0)
         return false;
     bool implied = true, packed = true;
     int64_t stride = 1;
@@ -39,8 +40,10 @@ static bool write_content(FILE *file, const content *all, bool durable)
     bool sound = fwrite(all->header, 1, all->header_size, file) == all->header_size;
     for (size_t i = 0; i < all->count && sound; i++) {
         const clattn_tensor *tensor = &all->tensors[i];
-        const size_t size = clattn_dtype_size(tensor->dtype), elements = (size_t)clattn_tensor_elements(*tensor);
-        sound = elements == 0 || fwrite((const char *)tensor->host + (size_t)tensor->offset * size, size, elements, file) == elements;
+        const size_t size = clattn_dtype_size(tensor->dtype),
+                     elements = (size_t)clattn_tensor_elements(*tensor);
+        sound = elements == 0 || fwrite((const char *)tensor->host + (size_t)tensor->offset * size,
+                                        size, elements, file) == elements;
     }
     sound = sound && fflush(file) == 0 && (!durable || fsync(fileno(file)) == 0);
     const int cause = errno;
@@ -56,8 +59,10 @@ static bool replace(const char *target, const struct stat *earlier, const conten
     const char *slash = strrchr(target, '/');
     char temporary[PATH_MAX + 64];
     FILE *file = NULL;
-    for (int attempt = 0; !file && attempt < ATTEMPTS && (attempt == 0 || errno == EEXIST); attempt++) {
-        snprintf(temporary, sizeof temporary, "%.*s.clattn-%ld-%d.tmp", slash ? (int)(slash + 1 - target) : 0, target, (long)getpid(), attempt);
+    for (int attempt = 0; !file && attempt < ATTEMPTS && (attempt == 0 || errno == EEXIST);
+         attempt++) {
+        snprintf(temporary, sizeof temporary, "%.*s.clattn-%ld-%d.tmp",
+                 slash ? (int)(slash + 1 - target) : 0, target, (long)getpid(), attempt);
         file = fopen(temporary, "wbx");
     }
     if (!file)
@@ -84,19 +89,23 @@ static bool write_file(const char *path, const content *all)
     return file && write_content(file, all, false);
 }
 
-clattn_status clattn_io_write(const char *path, size_t count, const char *const *names, const clattn_tensor *tensors)
+clattn_status clattn_io_write(const char *path, size_t count, const char *const *names,
+                              const clattn_tensor *tensors)
 {
     cla_call call = {0};
     if (!cla_given(&call, path) || !cla_given(&call, tensors))
         return call.status;
     for (size_t i = 0; i < count; i++)
-        if (!cla_require(&call, is_writable(&tensors[i]), "%s: tensor %zu is not a packed tensor in host memory", path, i))
+        if (!cla_require(&call, is_writable(&tensors[i]),
+                         "%s: tensor %zu is not a packed tensor in host memory", path, i))
             return call.status;
     const char *suffix = strrchr(path, '.');
     content all = {.count = count, .tensors = tensors};
     if (suffix && strcasecmp(suffix, ".safetensors") == 0)
         all.header = cla_safetensors_header(&call, count, names, tensors, &all.header_size);
-    else if (cla_require(&call, count == 1, "%s: an npy file holds one tensor, not %zu; name it .safetensors", path, count))
+    else if (cla_require(&call, count == 1,
+                         "%s: an npy file holds one tensor, not %zu; name it .safetensors", path,
+                         count))
         all.header = cla_npy_header(&call, tensors, &all.header_size);
     if (all.header && !write_file(path, &all))
         cla_fail(&call, CLATTN_WRITE_FAILED, "%s could not be written: %s", path, strerror(errno));

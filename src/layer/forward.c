@@ -4,7 +4,8 @@
 
 #include <inttypes.h>
 
-static void bind_inputs(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args, cla_layer_job *job)
+static void bind_inputs(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args,
+                        cla_layer_job *job)
 {
     static const char *const axes[] = {"[B, Lq, E]", "[B, Lk, Ek]", "[B, Lk, Ev]"};
     cla_view *inputs = job->inputs;
@@ -16,39 +17,50 @@ static void bind_inputs(cla_call *call, const clattn_layer *layer, const clattn_
         for (int i = CLA_K; i <= CLA_V; i++)
             inputs[i] = cla_present(&inputs[i]) ? inputs[i] : inputs[i - 1];
     } else if (!args->cache || cla_present(&inputs[CLA_K]) || cla_present(&inputs[CLA_V])) {
-        cla_fail(call, CLATTN_INVALID_ARGUMENT, "CLATTN_LAYER_REUSE_CACHE needs a cache, and neither key nor value");
+        cla_fail(call, CLATTN_INVALID_ARGUMENT,
+                 "CLATTN_LAYER_REUSE_CACHE needs a cache, and neither key nor value");
     }
     for (int i = CLA_Q; i <= CLA_V; i++) {
         cla_expect_rank(call, &inputs[i], axes[i], 2, 3);
         cla_expect_shape(call, &inputs[i], axes[i],
-                         CLA_SHAPE(1, inputs[CLA_Q].shape[1], inputs[i == CLA_Q ? CLA_Q : CLA_K].shape[2], layer->projections[i].inputs));
+                         CLA_SHAPE(1, inputs[CLA_Q].shape[1],
+                                   inputs[i == CLA_Q ? CLA_Q : CLA_K].shape[2],
+                                   layer->projections[i].inputs));
     }
-    job->sizes = (cla_sizes){inputs[CLA_Q].shape[1], layer->heads, layer->kv_heads, inputs[CLA_Q].shape[2],
-                             inputs[CLA_K].shape[2], layer->attention.head_size, layer->attention.value_size};
+    job->sizes =
+        (cla_sizes){inputs[CLA_Q].shape[1],     layer->heads,           layer->kv_heads,
+                    inputs[CLA_Q].shape[2],     inputs[CLA_K].shape[2], layer->attention.head_size,
+                    layer->attention.value_size};
 }
 
-static void reserve_cache(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args, cla_layer_job *job)
+static void reserve_cache(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args,
+                          cla_layer_job *job)
 {
     clattn_kv_cache *cache = args->cache;
     const cla_sizes *sizes = &job->sizes;
     const int64_t capacity = cache->k.shape[2];
-    if (!cla_require(call, cache->context == layer->context, "the cache and the layer belong to different contexts") ||
-        !cla_expect_shape(call, &cache->k, "[B, G, capacity, D]", CLA_SHAPE(sizes->items, sizes->kv_heads, capacity, sizes->head_size)) ||
-        !cla_expect_shape(call, &cache->v, "[B, G, capacity, Dv]", CLA_SHAPE(sizes->items, sizes->kv_heads, capacity, sizes->value_size)))
+    if (!cla_require(call, cache->context == layer->context,
+                     "the cache and the layer belong to different contexts") ||
+        !cla_expect_shape(call, &cache->k, "[B, G, capacity, D]",
+                          CLA_SHAPE(sizes->items, sizes->kv_heads, capacity, sizes->head_size)) ||
+        !cla_expect_shape(call, &cache->v, "[B, G, capacity, Dv]",
+                          CLA_SHAPE(sizes->items, sizes->kv_heads, capacity, sizes->value_size)))
         return;
     cla_cache_reserve(call, cache, sizes->keys, args->cache_counts);
     job->sizes.keys = cla_cache_longest(cache);
     job->cache = cache;
 }
 
-cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args, const clattn_scores *scores)
+cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer,
+                             const clattn_layer_args *args, const clattn_scores *scores)
 {
     cla_layer_job job = {0};
     cla_known_flags(call, args->flags, CLATTN_LAYER_REUSE_CACHE, "args->flags");
     bind_inputs(call, layer, args, &job);
     job.positions = cla_bind_positions(call, &args->positions, job.sizes.items, job.sizes.queries);
     if (cla_present(&job.positions) && (layer->rotation.pairs == 0 || !job.self_attention))
-        cla_fail(call, CLATTN_INVALID_ARGUMENT, "positions are for self-attention in a layer with a rotary embedding");
+        cla_fail(call, CLATTN_INVALID_ARGUMENT,
+                 "positions are for self-attention in a layer with a rotary embedding");
     if (args->cache)
         reserve_cache(call, layer, args, &job);
     else if (args->cache_counts)
@@ -59,9 +71,11 @@ cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer, const cl
     if (job.cache) {
         if (options.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS))
             cla_fail(call, CLATTN_INVALID_ARGUMENT,
-                     "with a KV cache, each item's queries continue from its own length and its keys end there, "
+                     "with a KV cache, each item's queries continue from its own length and its "
+                     "keys end there, "
                      "so neither an offset of 'end' nor uniform empty rows apply");
-        job.problem.scores.params.flags |= SCORE_SPAN_END | (job.self_attention ? SCORE_SPAN_START : 0);
+        job.problem.scores.params.flags |=
+            SCORE_SPAN_END | (job.self_attention ? SCORE_SPAN_START : 0);
         job.problem.scores.buffers[CLA_SPANS] = job.cache->spans.buffer;
     }
     return job;
@@ -81,15 +95,18 @@ cla_layer_job cla_layer_narrow(const cla_layer_job *job, int64_t first_item, int
     return part;
 }
 
-int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *layer, const cla_layer_job *job, int copies)
+int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *layer,
+                                  const cla_layer_job *job, int copies)
 {
     const int64_t length = cla_max(job->sizes.queries, job->inputs[CLA_K].shape[2]);
     int64_t width = layer->projections[CLA_O].inputs;
     for (int i = CLA_Q; i <= CLA_V; i++)
         width += ROUND_UP(layer->projections[i].outputs, CLA_PROJECTION_STEP);
-    const int64_t item_bytes = cla_bytes(CLATTN_F32, CLA_SHAPE(1, copies, cla_max(length, 1), width));
+    const int64_t item_bytes =
+        cla_bytes(CLATTN_F32, CLA_SHAPE(1, copies, cla_max(length, 1), width));
     // Under a limit, half is left for the steps inside the slice.
-    const int64_t fitting = cla_max(cla_min(cla_scratch_budget(call), cla_scratch_room(call) / 2) / item_bytes, 1);
+    const int64_t fitting =
+        cla_max(cla_min(cla_scratch_budget(call), cla_scratch_room(call) / 2) / item_bytes, 1);
     const int64_t items = cla_max(job->sizes.items, 1);
     return CEIL_DIV(items, CEIL_DIV(items, fitting));
 }
@@ -103,7 +120,8 @@ cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *
         return rotation;
     rotation.max_start = score->keys;
     if (job->cache && (which == CLA_K || job->self_attention))
-        rotation.starts = cla_narrow(cla_cache_span_column(job->cache, 0), 3, score->first_item, score->items);
+        rotation.starts =
+            cla_narrow(cla_cache_span_column(job->cache, 0), 3, score->first_item, score->items);
     if (which == CLA_Q && (score->flags & SCORE_OFFSET_END)) {
         rotation.starts = job->problem.scores.item_lengths;
         rotation.offset = (cla_present(&rotation.starts) ? 0 : score->keys) - score->queries;
@@ -113,29 +131,37 @@ cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *
     return rotation;
 }
 
-static cla_view project_to_scratch(cla_call *call, const cla_projection *projection, const cla_view *x, int32_t dtype,
-                                   const cla_padding *padding)
+static cla_view project_to_scratch(cla_call *call, const cla_projection *projection,
+                                   const cla_view *x, int32_t dtype, const cla_padding *padding)
 {
-    const cla_view out = cla_view_scratch(call, dtype, CLA_SHAPE(1, x->shape[1], x->shape[2], projection->outputs), "q, k and v");
+    const cla_view out = cla_view_scratch(
+        call, dtype, CLA_SHAPE(1, x->shape[1], x->shape[2], projection->outputs), "q, k and v");
     cla_project(call, projection, x, &out, padding);
     return out;
 }
 
-void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job *job, bool skip_padding)
+void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job *job,
+                       bool skip_padding)
 {
     cla_problem *problem = &job->problem;
     cla_view *const results[] = {&problem->q, &problem->k, &problem->v};
     const int32_t dtype = layer->attention.dtype;
     const int last = cla_present(&job->inputs[CLA_K]) ? CLA_V : CLA_Q;
-    const bool in_one_pass = layer->joint.outputs && job->self_attention && cla_same_view(&job->inputs[CLA_Q], &job->inputs[CLA_V]);
-    const cla_padding padding = {problem->scores.item_lengths, in_one_pass ? layer->first_output[CLA_K] : 0};
+    const bool in_one_pass = layer->joint.outputs && job->self_attention &&
+                             cla_same_view(&job->inputs[CLA_Q], &job->inputs[CLA_V]);
+    const cla_padding padding = {problem->scores.item_lengths,
+                                 in_one_pass ? layer->first_output[CLA_K] : 0};
     const cla_padding *skipped = skip_padding ? &padding : NULL;
 
-    const cla_view joint = in_one_pass ? project_to_scratch(call, &layer->joint, &job->inputs[CLA_Q], dtype, skipped) : (cla_view){0};
+    const cla_view joint =
+        in_one_pass ? project_to_scratch(call, &layer->joint, &job->inputs[CLA_Q], dtype, skipped)
+                    : (cla_view){0};
     for (int i = CLA_Q; i <= last; i++) {
         const cla_projection *projection = &layer->projections[i];
-        const cla_view wide = in_one_pass ? cla_narrow(joint, 3, layer->first_output[i], projection->outputs)
-                                          : project_to_scratch(call, projection, &job->inputs[i], dtype, i == CLA_Q ? NULL : skipped);
+        const cla_view wide =
+            in_one_pass ? cla_narrow(joint, 3, layer->first_output[i], projection->outputs)
+                        : project_to_scratch(call, projection, &job->inputs[i], dtype,
+                                             i == CLA_Q ? NULL : skipped);
         *results[i] = cla_heads(wide, i == CLA_Q ? layer->heads : layer->kv_heads);
         if (i != CLA_V && layer->rotation.pairs > 0) {
             const cla_rotation rotation = cla_layer_rotation(layer, job, i);
@@ -146,8 +172,10 @@ void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job 
         const int64_t first_item = problem->scores.params.first_item;
         if (last == CLA_V)
             cla_cache_store(call, job->cache, first_item, &problem->k, &problem->v);
-        problem->k = cla_narrow(cla_narrow(job->cache->k, 0, first_item, job->sizes.items), 2, 0, job->sizes.keys);
-        problem->v = cla_narrow(cla_narrow(job->cache->v, 0, first_item, job->sizes.items), 2, 0, job->sizes.keys);
+        problem->k = cla_narrow(cla_narrow(job->cache->k, 0, first_item, job->sizes.items), 2, 0,
+                                job->sizes.keys);
+        problem->v = cla_narrow(cla_narrow(job->cache->v, 0, first_item, job->sizes.items), 2, 0,
+                                job->sizes.keys);
     }
 }
 
@@ -155,16 +183,18 @@ static void run_items(cla_call *call, const clattn_layer *layer, cla_layer_job *
 {
     const cla_projection *output = &layer->projections[CLA_O];
     // A cache keeps its keys for later runs, and uniform rows read all values.
-    cla_layer_project(call, layer, job, !job->cache && !(job->problem.scores.params.flags & SCORE_UNIFORM));
-    const cla_view merged = cla_view_scratch(call, layer->attention.dtype,
-                                             CLA_SHAPE(1, job->sizes.items, job->sizes.queries, output->inputs), "the heads' output");
+    cla_layer_project(call, layer, job,
+                      !job->cache && !(job->problem.scores.params.flags & SCORE_UNIFORM));
+    const cla_view merged = cla_view_scratch(
+        call, layer->attention.dtype,
+        CLA_SHAPE(1, job->sizes.items, job->sizes.queries, output->inputs), "the heads' output");
     job->problem.out = cla_heads(merged, layer->heads);
     cla_attend(call, layer->attention.engine, &job->problem);
     cla_project(call, output, &merged, &job->out, NULL);
 }
 
-clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *args, const clattn_scores *scores,
-                               const clattn_sync *sync)
+clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *args,
+                               const clattn_scores *scores, const clattn_sync *sync)
 {
     cla_call call;
     clattn_layer_args own;
@@ -172,7 +202,9 @@ clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *arg
         return cla_end(&call);
     cla_layer_job job = cla_layer_bind(&call, layer, &own, scores);
     job.out = cla_bind(&call, &own.out, "out", CLA_OUT);
-    cla_expect_shape(&call, &job.out, "[B, Lq, Eo]", CLA_SHAPE(1, job.sizes.items, job.sizes.queries, layer->projections[CLA_O].outputs));
+    cla_expect_shape(
+        &call, &job.out, "[B, Lq, Eo]",
+        CLA_SHAPE(1, job.sizes.items, job.sizes.queries, layer->projections[CLA_O].outputs));
     cla_bind_extra_outputs(&call, &own.weights, &own.lse, &job.sizes, &job.problem);
 
     const int64_t step = cla_layer_items_per_slice(&call, layer, &job, 1);
@@ -191,10 +223,14 @@ static clattn_status warm_run(void *object, const cla_warm_run *run)
     const cla_projection *projections = layer->projections;
     clattn_layer_args args = {
         sizeof args,
-        .x = clattn_host_tensor(run->zeros, CLATTN_F32, CLATTN_SHAPE(run->queries, projections[CLA_Q].inputs)),
-        .key = clattn_host_tensor(run->zeros, CLATTN_F32, CLATTN_SHAPE(CLA_WARM_KEYS, projections[CLA_K].inputs)),
-        .value = clattn_host_tensor(run->zeros, CLATTN_F32, CLATTN_SHAPE(CLA_WARM_KEYS, projections[CLA_V].inputs)),
-        .out = clattn_host_tensor(run->results, CLATTN_F32, CLATTN_SHAPE(run->queries, projections[CLA_O].outputs)),
+        .x = clattn_host_tensor(run->zeros, CLATTN_F32,
+                                CLATTN_SHAPE(run->queries, projections[CLA_Q].inputs)),
+        .key = clattn_host_tensor(run->zeros, CLATTN_F32,
+                                  CLATTN_SHAPE(CLA_WARM_KEYS, projections[CLA_K].inputs)),
+        .value = clattn_host_tensor(run->zeros, CLATTN_F32,
+                                    CLATTN_SHAPE(CLA_WARM_KEYS, projections[CLA_V].inputs)),
+        .out = clattn_host_tensor(run->results, CLATTN_F32,
+                                  CLATTN_SHAPE(run->queries, projections[CLA_O].outputs)),
         .weights = run->weights};
     clattn_status status = clattn_layer_run(layer, &args, &run->scores, NULL);
     if (status == CLATTN_OK)
@@ -215,6 +251,7 @@ clattn_status clattn_layer_warm_up(clattn_layer *layer)
     plain.scores = (clattn_scores){0};
     int64_t width = 0;
     for (int i = 0; i < CLA_PROJECTIONS; i++)
-        width = cla_max(width, cla_max(layer->projections[i].inputs, layer->projections[i].outputs));
+        width =
+            cla_max(width, cla_max(layer->projections[i].inputs, layer->projections[i].outputs));
     return cla_warm_up(warm_run, &plain, &layer->attention, layer->heads, width);
 }

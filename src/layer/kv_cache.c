@@ -12,14 +12,16 @@ static int64_t batch_of(const clattn_kv_cache *cache)
 }
 
 // Writes `count` integers to the device; with `second`, pairs from the two arrays.
-static void write_integers(cla_call *call, cl_mem target, const int64_t *first, const int64_t *second, int64_t count)
+static void write_integers(cla_call *call, cl_mem target, const int64_t *first,
+                           const int64_t *second, int64_t count)
 {
     const int64_t total = second ? 2 * count : count;
     for (integer_params params = {0}; params.first < total; params.first += INTEGER_BATCH) {
         const int64_t units = cla_min(INTEGER_BATCH, total - params.first);
         for (int64_t i = 0, at = params.first; i < units; i++, at++)
             params.values[i] = (i32)(!second ? first[at] : at % 2 ? second[at / 2] : first[at / 2]);
-        cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_set_integers), units, CLA_PARAMS(params), .buffers = {target}});
+        cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_set_integers), units,
+                                     CLA_PARAMS(params), .buffers = {target}});
     }
 }
 
@@ -40,15 +42,19 @@ clattn_status cla_cache_end(cla_call *call, clattn_kv_cache *cache)
     return cla_unlock(call);
 }
 
-void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens, const int64_t *counts)
+void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens,
+                       const int64_t *counts)
 {
     const int64_t capacity = cache->k.shape[2];
     for (int64_t b = 0; b < batch_of(cache); b++) {
         const int64_t added = counts ? counts[b] : tokens;
         if (!cla_require(call, added >= 0 && added <= tokens,
-                         "counts[%" PRId64 "] is %" PRId64 "; expected 0 to the %" PRId64 " tokens given", b, added, tokens) ||
+                         "counts[%" PRId64 "] is %" PRId64 "; expected 0 to the %" PRId64
+                         " tokens given",
+                         b, added, tokens) ||
             !cla_ensure(call, added <= capacity - cache->lengths[b], CLATTN_KV_CACHE_FULL,
-                        "the KV cache is full: item %" PRId64 " has %" PRId64 " tokens of %" PRId64 ", and %" PRId64 " more were given",
+                        "the KV cache is full: item %" PRId64 " has %" PRId64 " tokens of %" PRId64
+                        ", and %" PRId64 " more were given",
                         b, cache->lengths[b], capacity, added))
             return;
         cache->pending[b] = cache->lengths[b] + added;
@@ -57,17 +63,20 @@ void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens, c
         write_spans(call, cache);
 }
 
-static void move_tokens(cla_call *call, const cla_view *source, const cla_view *target, cl_mem indices, bool gather,
-                        int64_t first_item)
+static void move_tokens(cla_call *call, const cla_view *source, const cla_view *target,
+                        cl_mem indices, bool gather, int64_t first_item)
 {
-    cache_copy_params params = {.source = cla_view_params(source), .target = cla_view_params(target),
-                                .gather = gather, .first_item = (i32)first_item};
+    cache_copy_params params = {.source = cla_view_params(source),
+                                .target = cla_view_params(target),
+                                .gather = gather,
+                                .first_item = (i32)first_item};
     cla_launch_grid(call, &params.grid, source->shape,
                     (cla_work){cla_kernel_plain(call, &cla_source_cache_copy), CLA_PARAMS(params),
                                .buffers = {source->buffer, target->buffer, indices}});
 }
 
-void cla_cache_store(cla_call *call, const clattn_kv_cache *cache, int64_t first_item, const cla_view *k, const cla_view *v)
+void cla_cache_store(cla_call *call, const clattn_kv_cache *cache, int64_t first_item,
+                     const cla_view *k, const cla_view *v)
 {
     const cla_view keys = cla_narrow(cache->k, 0, first_item, k->shape[0]);
     const cla_view values = cla_narrow(cache->v, 0, first_item, k->shape[0]);
@@ -91,16 +100,21 @@ cla_view cla_cache_span_column(const clattn_kv_cache *cache, int column)
 static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv_cache *cache)
 {
     const int64_t value_size = desc->value_size ? desc->value_size : desc->head_size;
-    const int64_t sizes[] = {desc->batch, desc->kv_heads, desc->capacity, desc->head_size, value_size};
+    const int64_t sizes[] = {desc->batch, desc->kv_heads, desc->capacity, desc->head_size,
+                             value_size};
     static const char *const names[] = {"batch", "kv_heads", "capacity", "head_size", "value_size"};
     for (size_t i = 0; i < CLA_COUNT(sizes); i++)
-        if (!cla_require(call, sizes[i] >= 1 && sizes[i] <= MAX_SIZE, "the cache's %s is %" PRId64 "; it must be from 1 to 2^29",
-                         names[i], sizes[i]))
+        if (!cla_require(call, sizes[i] >= 1 && sizes[i] <= MAX_SIZE,
+                         "the cache's %s is %" PRId64 "; it must be from 1 to 2^29", names[i],
+                         sizes[i]))
             return;
     cla_expect_float_type(call, desc->dtype, "the cache's dtype");
     cache->k = cla_view_create(call, desc->dtype, sizes, "the cache's keys");
-    cache->v = cla_view_create(call, desc->dtype, CLA_SHAPE(sizes[0], sizes[1], sizes[2], value_size), "the cache's values");
-    cache->spans = cla_view_create(call, CLATTN_I32, CLA_SHAPE(1, 1, desc->batch, 2), "the cache's lengths");
+    cache->v =
+        cla_view_create(call, desc->dtype, CLA_SHAPE(sizes[0], sizes[1], sizes[2], value_size),
+                        "the cache's values");
+    cache->spans =
+        cla_view_create(call, CLATTN_I32, CLA_SHAPE(1, 1, desc->batch, 2), "the cache's lengths");
     cache->lengths = cla_allocate(call, (size_t)desc->batch, sizeof(int64_t));
     cache->pending = cla_allocate(call, (size_t)desc->batch, sizeof(int64_t));
     // Writing makes a lazy driver find the memory now, not in the middle of decoding.
@@ -110,7 +124,8 @@ static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv
     cla_kernel_plain(call, &cla_source_cache_copy);
 }
 
-clattn_status clattn_kv_cache_create(clattn_context *context, const clattn_kv_cache_desc *desc, clattn_kv_cache **cache)
+clattn_status clattn_kv_cache_create(clattn_context *context, const clattn_kv_cache_desc *desc,
+                                     clattn_kv_cache **cache)
 {
     cla_call call;
     clattn_kv_cache_desc own;
@@ -141,29 +156,35 @@ void clattn_kv_cache_destroy(clattn_kv_cache *cache)
     free(cache);
 }
 
-clattn_status clattn_kv_cache_append(clattn_kv_cache *cache, const clattn_tensor *k, const clattn_tensor *v,
-                                     const int64_t *counts, const clattn_sync *sync)
+clattn_status clattn_kv_cache_append(clattn_kv_cache *cache, const clattn_tensor *k,
+                                     const clattn_tensor *v, const int64_t *counts,
+                                     const clattn_sync *sync)
 {
     cla_call call;
     if (cla_begin_on(&call, cache, sync)) {
-        const cla_view keys = cla_bind(&call, k, "k", CLA_IN), values = cla_bind(&call, v, "v", CLA_IN);
+        const cla_view keys = cla_bind(&call, k, "k", CLA_IN),
+                       values = cla_bind(&call, v, "v", CLA_IN);
         const int64_t *held = cache->k.shape, tokens = keys.shape[2];
-        cla_expect_shape(&call, &keys, "[B, G, L, D]", CLA_SHAPE(held[0], held[1], tokens, held[3]));
-        cla_expect_shape(&call, &values, "[B, G, L, Dv]", CLA_SHAPE(held[0], held[1], tokens, cache->v.shape[3]));
+        cla_expect_shape(&call, &keys, "[B, G, L, D]",
+                         CLA_SHAPE(held[0], held[1], tokens, held[3]));
+        cla_expect_shape(&call, &values, "[B, G, L, Dv]",
+                         CLA_SHAPE(held[0], held[1], tokens, cache->v.shape[3]));
         cla_cache_reserve(&call, cache, tokens, counts);
         cla_cache_store(&call, cache, 0, &keys, &values);
     }
     return cla_cache_end(&call, cache);
 }
 
-clattn_status clattn_kv_cache_truncate(clattn_kv_cache *cache, const int64_t *lengths, const clattn_sync *sync)
+clattn_status clattn_kv_cache_truncate(clattn_kv_cache *cache, const int64_t *lengths,
+                                       const clattn_sync *sync)
 {
     cla_call call;
     if (cla_begin_on(&call, cache, sync) && cla_given(&call, lengths)) {
         for (int64_t b = 0; b < batch_of(cache); b++)
             if (cla_require(&call, lengths[b] >= 0 && lengths[b] <= cache->lengths[b],
-                            "lengths[%" PRId64 "] is %" PRId64 "; expected 0 to the %" PRId64 " tokens that the item has", b,
-                            lengths[b], cache->lengths[b]))
+                            "lengths[%" PRId64 "] is %" PRId64 "; expected 0 to the %" PRId64
+                            " tokens that the item has",
+                            b, lengths[b], cache->lengths[b]))
                 cache->pending[b] = lengths[b];
         write_spans(&call, cache);
     }
@@ -185,11 +206,14 @@ static void gather_items(cla_call *call, const clattn_kv_cache *cache, cl_mem so
 {
     const int64_t *shape = cache->k.shape, longest = cla_cache_longest(cache);
     const int64_t *token = CLA_SHAPE(shape[0], shape[1], 1, cla_max(shape[3], cache->v.shape[3]));
-    const int64_t step = cla_clamp(cla_scratch_budget(call) / cla_bytes(cache->k.dtype, token), 1, shape[2]);
-    const cla_view scratch = cla_view_scratch(call, cache->k.dtype, CLA_SHAPE(token[0], token[1], step, token[3]), "reordering");
+    const int64_t step =
+        cla_clamp(cla_scratch_budget(call) / cla_bytes(cache->k.dtype, token), 1, shape[2]);
+    const cla_view scratch = cla_view_scratch(
+        call, cache->k.dtype, CLA_SHAPE(token[0], token[1], step, token[3]), "reordering");
     for (int64_t first = 0; first < longest; first += step) {
         for (int which = 0; which < 2; which++) {
-            const cla_view run = cla_narrow(which ? cache->v : cache->k, 2, first, cla_min(step, longest - first));
+            const cla_view run =
+                cla_narrow(which ? cache->v : cache->k, 2, first, cla_min(step, longest - first));
             const cla_view gathered = cla_reshape(scratch, run.shape);
             move_tokens(call, &run, &gathered, sources, true, 0);
             cla_copy(call, &gathered, &run);
@@ -197,14 +221,17 @@ static void gather_items(cla_call *call, const clattn_kv_cache *cache, cl_mem so
     }
 }
 
-clattn_status clattn_kv_cache_reorder(clattn_kv_cache *cache, const int64_t *sources, const clattn_sync *sync)
+clattn_status clattn_kv_cache_reorder(clattn_kv_cache *cache, const int64_t *sources,
+                                      const clattn_sync *sync)
 {
     cla_call call;
     if (cla_begin_on(&call, cache, sync) && cla_given(&call, sources)) {
         const int64_t batch = batch_of(cache);
         for (int64_t b = 0; b < batch; b++)
             if (cla_require(&call, sources[b] >= 0 && sources[b] < batch,
-                            "sources[%" PRId64 "] is %" PRId64 ", and the cache has %" PRId64 " items", b, sources[b], batch))
+                            "sources[%" PRId64 "] is %" PRId64 ", and the cache has %" PRId64
+                            " items",
+                            b, sources[b], batch))
                 cache->pending[b] = cache->lengths[sources[b]];
         cl_mem indices = cla_scratch_take(&call, batch * (int64_t)sizeof(i32), "sources");
         write_integers(&call, indices, sources, NULL, batch);
@@ -222,13 +249,16 @@ clattn_status clattn_kv_cache_lengths(clattn_kv_cache *cache, int64_t *lengths)
     return cla_unlock(&call);
 }
 
-clattn_status clattn_kv_cache_view(clattn_kv_cache *cache, clattn_tensor *k, clattn_tensor *v, clattn_tensor *valid_lens)
+clattn_status clattn_kv_cache_view(clattn_kv_cache *cache, clattn_tensor *k, clattn_tensor *v,
+                                   clattn_tensor *valid_lens)
 {
     cla_call call;
-    if (cla_begin_on(&call, cache, NULL) && cla_given(&call, k) && cla_given(&call, v) && cla_given(&call, valid_lens)) {
+    if (cla_begin_on(&call, cache, NULL) && cla_given(&call, k) && cla_given(&call, v) &&
+        cla_given(&call, valid_lens)) {
         cla_cache_reserve(&call, cache, 0, NULL);
         const int64_t longest = cla_cache_longest(cache);
-        const cla_view keys = cla_narrow(cache->k, 2, 0, longest), values = cla_narrow(cache->v, 2, 0, longest);
+        const cla_view keys = cla_narrow(cache->k, 2, 0, longest),
+                       values = cla_narrow(cache->v, 2, 0, longest);
         const cla_view ends = cla_cache_span_column(cache, 1);
         *k = cla_view_tensor(&keys, 4);
         *v = cla_view_tensor(&values, 4);

@@ -16,10 +16,12 @@ struct clattn_kv_cache {
 };
 
 // Starts a change that appends `tokens` to each item, or counts[b]. Appending 0 only reads.
-void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens, const int64_t *counts);
+void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens,
+                       const int64_t *counts);
 
 // Stores the reserved keys and values of the items from `first_item` on.
-void cla_cache_store(cla_call *call, const clattn_kv_cache *cache, int64_t first_item, const cla_view *k, const cla_view *v);
+void cla_cache_store(cla_call *call, const clattn_kv_cache *cache, int64_t first_item,
+                     const cla_view *k, const cla_view *v);
 
 // The longest pending length.
 int64_t cla_cache_longest(const clattn_kv_cache *cache);

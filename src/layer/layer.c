@@ -6,15 +6,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weights *weights, int use)
+cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weights *weights,
+                                         int use)
 {
-    static const char *const names[][2] = {
-        {"q_weight", "q_bias"}, {"k_weight", "k_bias"}, {"v_weight", "v_bias"}, {"out_weight", "out_bias"}};
+    static const char *const names[][2] = {{"q_weight", "q_bias"},
+                                           {"k_weight", "k_bias"},
+                                           {"v_weight", "v_bias"},
+                                           {"out_weight", "out_bias"}};
     clattn_layer_weights own;
     cla_read(call, weights, &own);
     cla_known_flags(call, own.flags, 0, "weights->flags");
-    const clattn_tensor *const given[][2] = {
-        {&own.q_weight, &own.q_bias}, {&own.k_weight, &own.k_bias}, {&own.v_weight, &own.v_bias}, {&own.out_weight, &own.out_bias}};
+    const clattn_tensor *const given[][2] = {{&own.q_weight, &own.q_bias},
+                                             {&own.k_weight, &own.k_bias},
+                                             {&own.v_weight, &own.v_bias},
+                                             {&own.out_weight, &own.out_bias}};
     cla_layer_tensors tensors;
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
         tensors.weights[i] = cla_bind(call, given[i][0], names[i][0], use);
@@ -24,14 +29,19 @@ cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weig
     return tensors;
 }
 
-void cla_layer_check_weights(cla_call *call, const clattn_layer *layer, const cla_layer_tensors *tensors)
+void cla_layer_check_weights(cla_call *call, const clattn_layer *layer,
+                             const cla_layer_tensors *tensors)
 {
-    static const char *const axes[][2] = {
-        {"[H*D, E]", "[H*D]"}, {"[G*D, Ek]", "[G*D]"}, {"[G*Dv, Ev]", "[G*Dv]"}, {"[Eo, H*Dv]", "[Eo]"}};
+    static const char *const axes[][2] = {{"[H*D, E]", "[H*D]"},
+                                          {"[G*D, Ek]", "[G*D]"},
+                                          {"[G*Dv, Ev]", "[G*Dv]"},
+                                          {"[Eo, H*Dv]", "[Eo]"}};
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
         const cla_projection *projection = &layer->projections[i];
-        cla_expect_shape(call, &tensors->weights[i], axes[i][0], CLA_SHAPE(1, 1, projection->outputs, projection->inputs));
-        cla_expect_shape(call, &tensors->biases[i], axes[i][1], CLA_SHAPE(1, 1, 1, projection->outputs));
+        cla_expect_shape(call, &tensors->weights[i], axes[i][0],
+                         CLA_SHAPE(1, 1, projection->outputs, projection->inputs));
+        cla_expect_shape(call, &tensors->biases[i], axes[i][1],
+                         CLA_SHAPE(1, 1, 1, projection->outputs));
     }
 }
 
@@ -39,29 +49,39 @@ void cla_layer_check_weights(cla_call *call, const clattn_layer *layer, const cl
 static int64_t share(cla_call *call, const cla_view *weight, int64_t parts, const char *what)
 {
     const int64_t rows = weight->shape[2];
-    return cla_require(call, parts >= 1 && rows % parts == 0, "%s has %" PRId64 " rows, which do not divide by %s, %" PRId64,
-                       weight->name, rows, what, parts)
+    return cla_require(call, parts >= 1 && rows % parts == 0,
+                       "%s has %" PRId64 " rows, which do not divide by %s, %" PRId64, weight->name,
+                       rows, what, parts)
                ? rows / parts
                : 1;
 }
 
-static void derive_sizes(cla_call *call, const clattn_layer_desc *desc, const cla_layer_tensors *tensors, clattn_layer *layer)
+static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
+                         const cla_layer_tensors *tensors, clattn_layer *layer)
 {
     const cla_view *weights = tensors->weights;
     const int64_t head_size = share(call, &weights[CLA_Q], desc->heads, "the heads");
-    const int64_t kv_heads = desc->kv_heads ? desc->kv_heads : share(call, &weights[CLA_K], head_size, "the head size");
+    const int64_t kv_heads =
+        desc->kv_heads ? desc->kv_heads : share(call, &weights[CLA_K], head_size, "the head size");
     const int64_t value_size = share(call, &weights[CLA_V], kv_heads, "the key heads");
     if (!cla_require(call, desc->heads % kv_heads == 0,
-                     "there are %" PRId64 " heads and %" PRId64 " key heads; the key heads must divide the heads", desc->heads, kv_heads))
+                     "there are %" PRId64 " heads and %" PRId64
+                     " key heads; the key heads must divide the heads",
+                     desc->heads, kv_heads))
         return;
     layer->heads = desc->heads;
     layer->kv_heads = kv_heads;
-    layer->attention = (clattn_attention_desc){0, desc->engine, desc->dtype, desc->cache_dtype, head_size, value_size};
+    layer->attention = (clattn_attention_desc){
+        0, desc->engine, desc->dtype, desc->cache_dtype, head_size, value_size};
     cla_projection *projections = layer->projections;
-    projections[CLA_Q] = (cla_projection){.inputs = weights[CLA_Q].shape[3], .outputs = desc->heads * head_size};
-    projections[CLA_K] = (cla_projection){.inputs = weights[CLA_K].shape[3], .outputs = kv_heads * head_size};
-    projections[CLA_V] = (cla_projection){.inputs = weights[CLA_V].shape[3], .outputs = kv_heads * value_size};
-    projections[CLA_O] = (cla_projection){.inputs = desc->heads * value_size, .outputs = weights[CLA_O].shape[2]};
+    projections[CLA_Q] =
+        (cla_projection){.inputs = weights[CLA_Q].shape[3], .outputs = desc->heads * head_size};
+    projections[CLA_K] =
+        (cla_projection){.inputs = weights[CLA_K].shape[3], .outputs = kv_heads * head_size};
+    projections[CLA_V] =
+        (cla_projection){.inputs = weights[CLA_V].shape[3], .outputs = kv_heads * value_size};
+    projections[CLA_O] =
+        (cla_projection){.inputs = desc->heads * value_size, .outputs = weights[CLA_O].shape[2]};
     cla_layer_check_weights(call, layer, tensors);
 }
 
@@ -71,7 +91,8 @@ static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtyp
     cla_projection *projections = layer->projections;
     const int64_t inputs = projections[CLA_Q].inputs;
     // CLBlast cannot read a part of a buffer, so its three stay apart.
-    if (engine == CLATTN_ENGINE_FUSED && projections[CLA_K].inputs == inputs && projections[CLA_V].inputs == inputs) {
+    if (engine == CLATTN_ENGINE_FUSED && projections[CLA_K].inputs == inputs &&
+        projections[CLA_V].inputs == inputs) {
         int64_t outputs = 0;
         for (int i = CLA_Q; i <= CLA_V; i++) {
             layer->first_output[i] = outputs;
@@ -80,9 +101,11 @@ static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtyp
         layer->joint = cla_projection_create(call, engine, dtype, inputs, outputs);
     }
     for (int i = 0; i < CLA_PROJECTIONS; i++)
-        projections[i] = i != CLA_O && layer->joint.outputs
-                             ? cla_projection_part(&layer->joint, layer->first_output[i], projections[i].outputs)
-                             : cla_projection_create(call, engine, dtype, projections[i].inputs, projections[i].outputs);
+        projections[i] =
+            i != CLA_O && layer->joint.outputs
+                ? cla_projection_part(&layer->joint, layer->first_output[i], projections[i].outputs)
+                : cla_projection_create(call, engine, dtype, projections[i].inputs,
+                                        projections[i].outputs);
 }
 
 static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_layer *layer)
@@ -98,13 +121,16 @@ static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_laye
     cla_kernel_plain(call, &cla_source_rotate_pairs);
 }
 
-static void store_weights(cla_call *call, const clattn_layer *layer, const cla_layer_tensors *tensors)
+static void store_weights(cla_call *call, const clattn_layer *layer,
+                          const cla_layer_tensors *tensors)
 {
     for (int i = 0; i < CLA_PROJECTIONS; i++)
-        cla_projection_store(call, &layer->projections[i], &tensors->weights[i], &tensors->biases[i]);
+        cla_projection_store(call, &layer->projections[i], &tensors->weights[i],
+                             &tensors->biases[i]);
 }
 
-static void build(cla_call *call, const clattn_layer_desc *desc, const clattn_layer_weights *weights, clattn_layer *layer)
+static void build(cla_call *call, const clattn_layer_desc *desc,
+                  const clattn_layer_weights *weights, clattn_layer *layer)
 {
     cla_known_flags(call, desc->flags, 0, "desc->flags");
     cla_expect_float_type(call, desc->weight_dtype, "weight_dtype");
@@ -123,8 +149,8 @@ static void build(cla_call *call, const clattn_layer_desc *desc, const clattn_la
     store_weights(call, layer, &tensors);
 }
 
-clattn_status clattn_layer_create(clattn_context *context, const clattn_layer_desc *desc, const clattn_layer_weights *weights,
-                                  clattn_layer **layer)
+clattn_status clattn_layer_create(clattn_context *context, const clattn_layer_desc *desc,
+                                  const clattn_layer_weights *weights, clattn_layer **layer)
 {
     cla_call call;
     clattn_layer_desc own;
@@ -155,11 +181,13 @@ void clattn_layer_destroy(clattn_layer *layer)
     free(layer);
 }
 
-clattn_status clattn_layer_set_weights(clattn_layer *layer, const clattn_layer_weights *weights, const clattn_sync *sync)
+clattn_status clattn_layer_set_weights(clattn_layer *layer, const clattn_layer_weights *weights,
+                                       const clattn_sync *sync)
 {
     cla_call call;
     if (cla_begin_on(&call, layer, sync)) {
-        const cla_layer_tensors tensors = cla_layer_bind_weights(&call, weights, CLA_IN | CLA_OPTIONAL);
+        const cla_layer_tensors tensors =
+            cla_layer_bind_weights(&call, weights, CLA_IN | CLA_OPTIONAL);
         cla_layer_check_weights(&call, layer, &tensors);
         store_weights(&call, layer, &tensors);
     }
@@ -171,13 +199,15 @@ clattn_engine clattn_layer_engine(const clattn_layer *layer)
     return layer ? (clattn_engine)layer->attention.engine : CLATTN_ENGINE_FUSED;
 }
 
-clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch, int64_t capacity, clattn_kv_cache **cache)
+clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch, int64_t capacity,
+                                        clattn_kv_cache **cache)
 {
     cla_call call = {0};
     if (!cla_given(&call, layer))
         return call.status;
     const clattn_attention_desc *attention = &layer->attention;
-    const clattn_kv_cache_desc desc = {sizeof desc, attention->kv_dtype,  batch, layer->kv_heads,
-                                       capacity,    attention->head_size, attention->value_size};
+    const clattn_kv_cache_desc desc = {
+        sizeof desc,          attention->kv_dtype,  batch, layer->kv_heads, capacity,
+        attention->head_size, attention->value_size};
     return clattn_kv_cache_create(layer->context, &desc, cache);
 }

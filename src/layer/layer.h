@@ -28,15 +28,18 @@ typedef struct {
 } cla_layer_tensors;
 
 // Binds parameters or their gradients. Biases are always optional.
-cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weights *weights, int use);
-void cla_layer_check_weights(cla_call *call, const clattn_layer *layer, const cla_layer_tensors *tensors);
+cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weights *weights,
+                                         int use);
+void cla_layer_check_weights(cla_call *call, const clattn_layer *layer,
+                             const cla_layer_tensors *tensors);
 
 // Copies the model's options, with their tensors; frees those.
 void cla_layer_keep_scores(cla_call *call, const clattn_scores *given, clattn_scores *kept);
 void cla_layer_release_scores(clattn_scores *kept);
 
 // A run's options on top of the model's.
-clattn_scores cla_layer_merge_scores(cla_call *call, const clattn_scores *kept, const clattn_scores *scores);
+clattn_scores cla_layer_merge_scores(cla_call *call, const clattn_scores *kept,
+                                     const clattn_scores *scores);
 
 // A mask of three dimensions is [B, Lq or 1, Lk]; this gives it an axis for the heads.
 void cla_layer_add_head_axis(clattn_tensor *mask);
@@ -52,18 +55,20 @@ typedef struct {
 } cla_layer_job;
 
 // Binds and checks everything but the output.
-cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args,
-                             const clattn_scores *scores);
+cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer,
+                             const clattn_layer_args *args, const clattn_scores *scores);
 
 cla_layer_job cla_layer_narrow(const cla_layer_job *job, int64_t first_item, int64_t items);
 
 // How many items fit a slice that holds `copies` of the activations in `dtype`.
-int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *layer, const cla_layer_job *job, int copies);
+int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *layer,
+                                  const cla_layer_job *job, int copies);
 
 // The rotation of the job's queries (CLA_Q) or keys (CLA_K).
 cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *job, int which);
 
 // Fills in the problem's q, k and v, in scratch memory or the cache.
-void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job *job, bool skip_padding);
+void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job *job,
+                       bool skip_padding);
 
 #endif

@@ -67,17 +67,19 @@ cla_view cla_zeroed_sum(cla_call *call, const cla_view *view)
 
 void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target)
 {
-    accumulate_params params = {.source = cla_view_params(source), .target = cla_view_params(target), .scale = scale};
+    accumulate_params params = {
+        .source = cla_view_params(source), .target = cla_view_params(target), .scale = scale};
     for (int axis = 0; axis < 4; axis++)
         params.summed[axis] = target->shape[axis] == 1 ? source->shape[axis] : 1;
     cla_launch_grid(call, &params.grid, target->shape,
-                    (cla_work){cla_kernel_plain(call, &cla_source_accumulate), CLA_PARAMS(params), .buffers = {source->buffer, target->buffer}});
+                    (cla_work){cla_kernel_plain(call, &cla_source_accumulate), CLA_PARAMS(params),
+                               .buffers = {source->buffer, target->buffer}});
 }
 
 cla_view cla_padded_copy(cla_call *call, const cla_view *view, int64_t rows, int64_t columns)
 {
-    const cla_view copy =
-        cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(view->shape[0], view->shape[1], rows, columns), view->name);
+    const cla_view copy = cla_view_scratch(
+        call, CLATTN_F32, CLA_SHAPE(view->shape[0], view->shape[1], rows, columns), view->name);
     cla_copy(call, view, &copy);
     return copy;
 }
@@ -100,7 +102,8 @@ dropout_params cla_dropout_params(cla_call *call, const clattn_dropout_pattern *
 {
     const double probability = pattern->probability;
     if (!cla_require(call, probability >= 0 && probability < 1,
-                     "the dropout probability is %g; it must be at least 0 and below 1", probability))
+                     "the dropout probability is %g; it must be at least 0 and below 1",
+                     probability))
         return (dropout_params){0};
     return (dropout_params){pattern->seed, pattern->stream, (u32)(probability * 0x1p32),
                             (float)(1 / (1 - probability))};
@@ -122,9 +125,10 @@ void cla_add_dropout(cla_call *call, const cla_view *x, const cla_view *addend,
 
 bool cla_expect_like(cla_call *call, const cla_view *view, const cla_view *model)
 {
-    return cla_require(call, !cla_present(view) || memcmp(view->shape, model->shape, sizeof view->shape) == 0,
-                       "%s has shape %s; expected that of %s, %s", view->name, CLA_SHAPE_OF(view), model->name,
-                       CLA_SHAPE_OF(model));
+    return cla_require(
+        call, !cla_present(view) || memcmp(view->shape, model->shape, sizeof view->shape) == 0,
+        "%s has shape %s; expected that of %s, %s", view->name, CLA_SHAPE_OF(view), model->name,
+        CLA_SHAPE_OF(model));
 }
 
 clattn_status clattn_dropout(clattn_context *context, const clattn_tensor *x,
@@ -133,7 +137,8 @@ clattn_status clattn_dropout(clattn_context *context, const clattn_tensor *x,
 {
     cla_call call;
     cla_begin(&call, context, sync);
-    const cla_view input = cla_bind(&call, x, "x", CLA_IN), output = cla_bind(&call, out, "out", CLA_OUT);
+    const cla_view input = cla_bind(&call, x, "x", CLA_IN),
+                   output = cla_bind(&call, out, "out", CLA_OUT);
     if (cla_given(&call, pattern) && cla_expect_like(&call, &output, &input)) {
         const dropout_params dropout = cla_dropout_params(&call, pattern);
         cla_add_dropout(&call, &input, NULL, &dropout, 0, &output);
@@ -141,15 +146,17 @@ clattn_status clattn_dropout(clattn_context *context, const clattn_tensor *x,
     return cla_end(&call);
 }
 
-clattn_status clattn_accumulate(clattn_context *context, const clattn_tensor *source, float scale, const clattn_tensor *target,
-                                const clattn_sync *sync)
+clattn_status clattn_accumulate(clattn_context *context, const clattn_tensor *source, float scale,
+                                const clattn_tensor *target, const clattn_sync *sync)
 {
     cla_call call;
     cla_begin(&call, context, sync);
-    const cla_view from = cla_bind(&call, source, "source", CLA_IN), to = cla_bind(&call, target, "target", CLA_IN | CLA_OUT);
+    const cla_view from = cla_bind(&call, source, "source", CLA_IN),
+                   to = cla_bind(&call, target, "target", CLA_IN | CLA_OUT);
     const cla_view spread = cla_broadcast(to, from.shape);
     if (cla_require(&call, memcmp(spread.shape, from.shape, sizeof from.shape) == 0,
-                    "target has shape %s, which does not broadcast to that of source, %s", CLA_SHAPE_OF(&to), CLA_SHAPE_OF(&from)))
+                    "target has shape %s, which does not broadcast to that of source, %s",
+                    CLA_SHAPE_OF(&to), CLA_SHAPE_OF(&from)))
         cla_accumulate(&call, &from, scale, &to);
     return cla_end(&call);
 }

@@ -11,18 +11,21 @@ enum {
 };
 
 #define TYPE_OPTIONS "-DHEAD_SIZE=%d -DVALUE_SIZE=%d -DQ_TYPE=%d -DKV_TYPE=%d"
-#define TYPE_VALUES(desc) (int)(desc)->head_size, (int)(desc)->value_size, (desc)->dtype, (desc)->kv_dtype
+#define TYPE_VALUES(desc)                                                                          \
+    (int)(desc)->head_size, (int)(desc)->value_size, (desc)->dtype, (desc)->kv_dtype
 
 static cla_fused_plan rows_plan(cla_call *call, const clattn_attention_desc *desc)
 {
     const clattn_context *context = call->context;
     if (context->gpu_shape)
-        return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_gpu, 4, 64, TYPE_OPTIONS, TYPE_VALUES(desc)),
-                            FEW_ROWS_GPU, FEW_ROWS_GPU};
-    const int rows = (int)cla_clamp(CPU_STRIP_FLOATS / (desc->head_size + desc->value_size), 1, CPU_FEW_ROWS);
-    return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_cpu, cla_lanes(context), 1,
-                                       TYPE_OPTIONS " -DROWS=%d", TYPE_VALUES(desc), rows),
-                        rows, rows};
+        return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_gpu, 4, 64,
+                                               TYPE_OPTIONS, TYPE_VALUES(desc)),
+                                FEW_ROWS_GPU, FEW_ROWS_GPU};
+    const int rows =
+        (int)cla_clamp(CPU_STRIP_FLOATS / (desc->head_size + desc->value_size), 1, CPU_FEW_ROWS);
+    return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_cpu, cla_lanes(context),
+                                           1, TYPE_OPTIONS " -DROWS=%d", TYPE_VALUES(desc), rows),
+                            rows, rows};
 }
 
 // Bytes of local memory that attention_tiles_gpu declares.
@@ -38,27 +41,31 @@ static cla_fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc
     const cla_tuning *tuning = &call->context->tuning;
     const int64_t local_bytes = (int64_t)call->context->device.info.local_memory_bytes;
     int team = tuning->gpu_team;
-    while (team >= CLA_SMALLEST_TEAM && gpu_tile_bytes(team, tuning, desc->value_size) > local_bytes)
+    while (team >= CLA_SMALLEST_TEAM &&
+           gpu_tile_bytes(team, tuning, desc->value_size) > local_bytes)
         team /= 2;
     if (team < CLA_SMALLEST_TEAM || desc->value_size > GPU_TILE_VALUE_LIMIT)
         return rows_plan(call, desc);
-    const cla_kernel *kernel = cla_kernel_get(call, &cla_source_attention_tiles_gpu, 4, team,
-                                              TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d", TYPE_VALUES(desc),
-                                              tuning->gpu_attention_quads, tuning->gpu_depth);
+    const cla_kernel *kernel = cla_kernel_get(
+        call, &cla_source_attention_tiles_gpu, 4, team, TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d",
+        TYPE_VALUES(desc), tuning->gpu_attention_quads, tuning->gpu_depth);
     const int rows = TILE_ROWS(kernel ? kernel->team : team, tuning->gpu_attention_quads);
     return (cla_fused_plan){kernel, rows, rows};
 }
 
-cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source, const clattn_attention_desc *desc)
+cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source,
+                              const clattn_attention_desc *desc)
 {
     const clattn_context *context = call->context;
     const cla_tuning *tuning = &context->tuning;
     const int strip = 2 * cla_lanes(context);
-    const int strips = (int)cla_clamp(CPU_STRIP_FLOATS / (strip * (desc->head_size + desc->value_size)), 1, tuning->cpu_strips);
-    return (cla_fused_plan){cla_kernel_get(call, source, cla_lanes(context), 1,
-                                       TYPE_OPTIONS " -DSTRIPS=%d -DKEY_BLOCK=%d -DTILE_HEIGHT=%d", TYPE_VALUES(desc),
-                                       strips, tuning->cpu_key_block, tuning->cpu_tile_height),
-                        strip, strips * strip};
+    const int strips = (int)cla_clamp(
+        CPU_STRIP_FLOATS / (strip * (desc->head_size + desc->value_size)), 1, tuning->cpu_strips);
+    return (cla_fused_plan){
+        cla_kernel_get(call, source, cla_lanes(context), 1,
+                       TYPE_OPTIONS " -DSTRIPS=%d -DKEY_BLOCK=%d -DTILE_HEIGHT=%d",
+                       TYPE_VALUES(desc), strips, tuning->cpu_key_block, tuning->cpu_tile_height),
+        strip, strips * strip};
 }
 
 static cla_fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *desc)
@@ -72,7 +79,10 @@ static cla_fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *de
 
 clattn_attention_desc cla_desc_of(const cla_problem *problem)
 {
-    return (clattn_attention_desc){.dtype = problem->q.dtype, .kv_dtype = problem->k.dtype, .head_size = problem->q.shape[3], .value_size = problem->v.shape[3]};
+    return (clattn_attention_desc){.dtype = problem->q.dtype,
+                                   .kv_dtype = problem->k.dtype,
+                                   .head_size = problem->q.shape[3],
+                                   .value_size = problem->v.shape[3]};
 }
 
 void cla_fused_prepare(cla_call *call, const clattn_attention_desc *desc)
@@ -88,25 +98,36 @@ static cla_fused_plan choose_plan(cla_call *call, const cla_problem *problem)
     const clattn_attention_desc desc = cla_desc_of(problem);
     const int few = call->context->gpu_shape ? 2 * FEW_ROWS_GPU : cla_lanes(call->context);
     const bool relative = score->flags & (SCORE_RELATIVE_KEYS | SCORE_RELATIVE_VALUES);
-    return relative || score->group * score->queries <= few ? rows_plan(call, &desc) : tiles_plan(call, &desc);
+    return relative || score->group * score->queries <= few ? rows_plan(call, &desc)
+                                                            : tiles_plan(call, &desc);
 }
 
 int64_t cla_wanted_units(const clattn_context *context)
 {
-    return (int64_t)context->device.info.compute_units * (context->gpu_shape ? context->tuning.gpu_groups_per_unit : 2);
+    return (int64_t)context->device.info.compute_units *
+           (context->gpu_shape ? context->tuning.gpu_groups_per_unit : 2);
 }
 
-int32_t cla_rows_per_unit(const cla_call *call, const cla_fused_plan *plan, const cla_problem *problem)
+int32_t cla_rows_per_unit(const cla_call *call, const cla_fused_plan *plan,
+                          const cla_problem *problem)
 {
-    const int64_t rows = problem->scores.params.group * problem->q.shape[2], pairs = problem->k.shape[0] * problem->k.shape[1];
-    const int64_t tiles = cla_max(CEIL_DIV(rows, plan->max_rows), CEIL_DIV(cla_wanted_units(call->context), pairs));
+    const int64_t rows = problem->scores.params.group * problem->q.shape[2],
+                  pairs = problem->k.shape[0] * problem->k.shape[1];
+    const int64_t tiles =
+        cla_max(CEIL_DIV(rows, plan->max_rows), CEIL_DIV(cla_wanted_units(call->context), pairs));
     return (int32_t)ROUND_UP(CEIL_DIV(rows, tiles), plan->row_step);
 }
 
 attention_params cla_fused_params(const cla_problem *problem)
 {
-    return (attention_params){problem->scores.params, cla_view_params(&problem->q), cla_view_params(&problem->k), cla_view_params(&problem->v),
-                              cla_view_params(&problem->out), cla_view_params(&problem->lse), .splits = 1, .value_size = (i32)problem->v.shape[3]};
+    return (attention_params){problem->scores.params,
+                              cla_view_params(&problem->q),
+                              cla_view_params(&problem->k),
+                              cla_view_params(&problem->v),
+                              cla_view_params(&problem->out),
+                              cla_view_params(&problem->lse),
+                              .splits = 1,
+                              .value_size = (i32)problem->v.shape[3]};
 }
 
 cla_problem cla_contiguous_inputs(cla_call *call, const cla_problem *problem)
@@ -124,34 +145,46 @@ static int64_t most_splits(const cla_call *call, const cla_problem *problem, int
 {
     const int64_t *out = problem->out.shape;
     const int64_t split_bytes = out[0] * out[1] * out[2] * (out[3] + 2) * (int64_t)sizeof(float);
-    const int64_t for_watchdog = call->context->gpu_shape ? CEIL_DIV(problem->k.shape[2], MAX_GPU_UNIT_KEYS) : 1;
-    return cla_min(cla_max(CEIL_DIV(cla_wanted_units(call->context), units), for_watchdog), cla_scratch_budget(call) / split_bytes);
+    const int64_t for_watchdog =
+        call->context->gpu_shape ? CEIL_DIV(problem->k.shape[2], MAX_GPU_UNIT_KEYS) : 1;
+    return cla_min(cla_max(CEIL_DIV(cla_wanted_units(call->context), units), for_watchdog),
+                   cla_scratch_budget(call) / split_bytes);
 }
 
 static cla_view totals_for(cla_call *call, const cla_view *out, int64_t splits)
 {
-    return cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(splits, out->shape[0], out->shape[1], 2 * out->shape[2]), "row totals");
+    return cla_view_scratch(call, CLATTN_F32,
+                            CLA_SHAPE(splits, out->shape[0], out->shape[1], 2 * out->shape[2]),
+                            "row totals");
 }
 
-static void attend_with(cla_call *call, const cla_fused_plan *plan, const cla_problem *problem, attention_params params,
-                        const cla_view *totals)
+static void attend_with(cla_call *call, const cla_fused_plan *plan, const cla_problem *problem,
+                        attention_params params, const cla_view *totals)
 {
     const score_params *score = &params.score;
     const int64_t *out = problem->out.shape;
-    const int64_t rows = (int64_t)score->group * score->queries, pairs = score->items * problem->k.shape[1];
+    const int64_t rows = (int64_t)score->group * score->queries,
+                  pairs = score->items * problem->k.shape[1];
     params.unit_rows = cla_rows_per_unit(call, plan, problem);
-    const int64_t units = pairs * CEIL_DIV(rows, params.unit_rows), most = most_splits(call, problem, units);
+    const int64_t units = pairs * CEIL_DIV(rows, params.unit_rows),
+                  most = most_splits(call, problem, units);
     cla_view parts = {0}, part_totals = {0};
     if (most > 1) {
-        parts = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(most * out[0], out[1], out[2], out[3]), "partial results");
+        parts = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(most * out[0], out[1], out[2], out[3]),
+                                 "partial results");
         part_totals = totals_for(call, &problem->out, most);
     }
     params.splits = (i32)cla_max(cla_min(most, score->keys / MIN_SPLIT_KEYS), 1);
 
-    const double flops = 2.0 * params.unit_rows * score->keys * (double)(problem->q.shape[3] + out[3]);
-    cla_work work = {plan->kernel, units * params.splits, flops / params.splits, CLA_PARAMS(params), problem->scores.buffers,
-                     {problem->q.buffer, problem->k.buffer, problem->v.buffer, problem->out.buffer, problem->lse.buffer,
-                      totals->buffer}};
+    const double flops =
+        2.0 * params.unit_rows * score->keys * (double)(problem->q.shape[3] + out[3]);
+    cla_work work = {plan->kernel,
+                     units * params.splits,
+                     flops / params.splits,
+                     CLA_PARAMS(params),
+                     problem->scores.buffers,
+                     {problem->q.buffer, problem->k.buffer, problem->v.buffer, problem->out.buffer,
+                      problem->lse.buffer, totals->buffer}};
     if (params.splits == 1) {
         cla_launch(call, &work);
         return;
@@ -167,9 +200,12 @@ static void attend_with(cla_call *call, const cla_fused_plan *plan, const cla_pr
     work.buffers[3] = parts.buffer;
     work.buffers[5] = part_totals.buffer;
     cla_launch(call, &work);
-    cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_combine_splits), out[0] * out[1] * out[2],
-                                 CLA_PARAMS(params), problem->scores.buffers,
-                                 {parts.buffer, part_totals.buffer, problem->out.buffer, problem->lse.buffer, totals->buffer}});
+    cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_combine_splits),
+                                 out[0] * out[1] * out[2],
+                                 CLA_PARAMS(params),
+                                 problem->scores.buffers,
+                                 {parts.buffer, part_totals.buffer, problem->out.buffer,
+                                  problem->lse.buffer, totals->buffer}});
 }
 
 void cla_fused_attend(cla_call *call, const cla_problem *given)
@@ -186,9 +222,12 @@ void cla_fused_attend(cla_call *call, const cla_problem *given)
     const cla_fused_plan plan = choose_plan(call, problem);
     attend_with(call, &plan, problem, params, &totals);
     if (uniform)
-        cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_fill_empty_rows), out[0] * out[1] * out[2],
-                                     2.0 * params.score.keys * params.value_size, CLA_PARAMS(params),
-                                     problem->scores.buffers, {problem->v.buffer, problem->out.buffer, totals.buffer}});
+        cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_fill_empty_rows),
+                                     out[0] * out[1] * out[2],
+                                     2.0 * params.score.keys * params.value_size,
+                                     CLA_PARAMS(params),
+                                     problem->scores.buffers,
+                                     {problem->v.buffer, problem->out.buffer, totals.buffer}});
     cla_deliver(call, &problem->out, &given->out);
     cla_scratch_rewind(call, mark);
     if (cla_present(&given->weights))

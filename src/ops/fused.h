@@ -15,7 +15,8 @@ typedef struct {
 clattn_attention_desc cla_desc_of(const cla_problem *problem);
 
 // A kernel that uses cpu_strip.cl.
-cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source, const clattn_attention_desc *desc);
+cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source,
+                              const clattn_attention_desc *desc);
 
 // How many units keep the device busy to the end.
 int64_t cla_wanted_units(const clattn_context *context);
@@ -24,7 +25,8 @@ int64_t cla_wanted_units(const clattn_context *context);
 attention_params cla_fused_params(const cla_problem *problem);
 
 // Equal tiles of the rows of each key head, as large as leaves enough of them.
-int32_t cla_rows_per_unit(const cla_call *call, const cla_fused_plan *plan, const cla_problem *problem);
+int32_t cla_rows_per_unit(const cla_call *call, const cla_fused_plan *plan,
+                          const cla_problem *problem);
 
 // The problem with q, k and v copied to scratch memory if their rows are not contiguous.
 cla_problem cla_contiguous_inputs(cla_call *call, const cla_problem *problem);

@@ -10,22 +10,25 @@ static const cla_kernel *panel_kernel(cla_call *call, const cla_projection *proj
                           call->context->tuning.cpu_tile_height);
 }
 
-cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype, int64_t inputs,
-                                     int64_t outputs)
+cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype,
+                                     int64_t inputs, int64_t outputs)
 {
     cla_projection made = {.engine = engine, .inputs = inputs, .outputs = outputs};
     if (!cla_ok(call))
         return made;
     const int64_t padded = ROUND_UP(outputs, CLA_PROJECTION_STEP);
     if (engine == CLATTN_ENGINE_CLBLAST) {
-        made.weights = cla_view_create(call, dtype, CLA_SHAPE(1, 1, outputs, ROUND_UP(inputs, CLA_BLAS_DEPTH_STEP)), "weight");
+        made.weights = cla_view_create(
+            call, dtype, CLA_SHAPE(1, 1, outputs, ROUND_UP(inputs, CLA_BLAS_DEPTH_STEP)), "weight");
         cla_kernel_plain(call, &cla_source_add_dropout);
     } else if (call->context->gpu_shape) {
         made.weights = cla_view_create(call, dtype, CLA_SHAPE(1, 1, outputs, inputs), "weight");
         cla_matmul_prepare(call);
     } else {
         made.panel_width = 2 * cla_lanes(call->context);
-        made.weights = cla_view_create(call, dtype, CLA_SHAPE(1, padded / made.panel_width, inputs, made.panel_width), "weight");
+        made.weights = cla_view_create(
+            call, dtype, CLA_SHAPE(1, padded / made.panel_width, inputs, made.panel_width),
+            "weight");
         panel_kernel(call, &made);
     }
     made.bias = cla_view_create(call, CLATTN_F32, CLA_SHAPE(1, 1, 1, padded), "bias");
@@ -73,7 +76,8 @@ void cla_projection_store(cla_call *call, const cla_projection *projection, cons
         return;
     }
     const int64_t whole = projection->outputs / width, rest = projection->outputs % width;
-    const cla_view sources[] = {as_panels(weight, 0, whole, width), as_panels(weight, whole * width, 1, rest)};
+    const cla_view sources[] = {as_panels(weight, 0, whole, width),
+                                as_panels(weight, whole * width, 1, rest)};
     const cla_view targets[] = {cla_narrow(projection->weights, 1, 0, whole),
                                 cla_narrow(projection->weights, 1, whole, rest > 0)};
     cla_copy(call, &sources[0], &targets[0]);
@@ -84,38 +88,51 @@ static void project_with_panels(cla_call *call, const cla_projection *projection
                                 const cla_view *out, const cla_padding *padding, int64_t item_rows)
 {
     const cla_tuning *tuning = &call->context->tuning;
-    const int64_t rows = x->shape[2], panels = CEIL_DIV(projection->outputs, projection->panel_width);
+    const int64_t rows = x->shape[2],
+                  panels = CEIL_DIV(projection->outputs, projection->panel_width);
     // A unit's rows of x stay in the second-level cache while the panels pass.
-    const int64_t fitting = cla_max((int64_t)tuning->cpu_linear_kib * 256 / projection->inputs, 4 * (int64_t)tuning->cpu_tile_height);
-    const int64_t unit_rows = ROUND_UP(CEIL_DIV(rows, CEIL_DIV(rows, fitting)), tuning->cpu_tile_height);
+    const int64_t fitting = cla_max((int64_t)tuning->cpu_linear_kib * 256 / projection->inputs,
+                                    4 * (int64_t)tuning->cpu_tile_height);
+    const int64_t unit_rows =
+        ROUND_UP(CEIL_DIV(rows, CEIL_DIV(rows, fitting)), tuning->cpu_tile_height);
     const cla_padding none = {0};
     padding = padding ? padding : &none;
-    const linear_params params = {cla_view_params(x), cla_view_params(out), cla_view_params(&projection->bias),
+    const linear_params params = {cla_view_params(x),
+                                  cla_view_params(out),
+                                  cla_view_params(&projection->bias),
                                   cla_view_params(&padding->lengths),
                                   .weights_offset = projection->weights.offset,
-                                  .m = rows, .n = projection->outputs, .k = projection->inputs,
-                                  .first_keyed = padding->first_output, .item_rows = item_rows,
-                                  .unit_rows = (i32)unit_rows, .unit_panels = 1};
-    cla_launch(call, &(cla_work){panel_kernel(call, projection), CEIL_DIV(rows, unit_rows) * panels,
-                                 2.0 * (double)(unit_rows * projection->inputs * projection->panel_width),
-                                 CLA_PARAMS(params),
-                                 .buffers = {x->buffer, projection->weights.buffer, projection->bias.buffer,
-                                             out->buffer, padding->lengths.buffer}});
+                                  .m = rows,
+                                  .n = projection->outputs,
+                                  .k = projection->inputs,
+                                  .first_keyed = padding->first_output,
+                                  .item_rows = item_rows,
+                                  .unit_rows = (i32)unit_rows,
+                                  .unit_panels = 1};
+    cla_launch(call, &(cla_work){
+                         panel_kernel(call, projection), CEIL_DIV(rows, unit_rows) * panels,
+                         2.0 * (double)(unit_rows * projection->inputs * projection->panel_width),
+                         CLA_PARAMS(params),
+                         .buffers = {x->buffer, projection->weights.buffer, projection->bias.buffer,
+                                     out->buffer, padding->lengths.buffer}});
 }
 
-static void project_with_blas(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out)
+static void project_with_blas(cla_call *call, const cla_projection *projection, const cla_view *x,
+                              const cla_view *out)
 {
     const cla_view weights = cla_input_as(call, &projection->weights, CLATTN_F32, CLA_PACKED);
     const cla_view bias = cla_narrow(projection->bias, 3, 0, projection->outputs);
     const int64_t rows = x->shape[2], depth = weights.shape[3];
     const int64_t row_bytes = (depth + projection->outputs) * (int64_t)sizeof(float);
-    const int64_t step = cla_clamp(cla_min(cla_scratch_budget(call) / row_bytes,
-                                           cla_units_per_launch(call, 2.0 * (double)(depth * projection->outputs))),
-                                   1, rows);
+    const int64_t step =
+        cla_clamp(cla_min(cla_scratch_budget(call) / row_bytes,
+                          cla_units_per_launch(call, 2.0 * (double)(depth * projection->outputs))),
+                  1, rows);
     const int mark = cla_scratch_mark(call);
     for (int64_t first = 0; first < rows && cla_ok(call); first += step) {
         const int64_t count = cla_min(step, rows - first);
-        const cla_view source = cla_narrow(*x, 2, first, count), target = cla_narrow(*out, 2, first, count);
+        const cla_view source = cla_narrow(*x, 2, first, count),
+                       target = cla_narrow(*out, 2, first, count);
         const cla_view packed = cla_padded_copy(call, &source, count, depth);
         const cla_view product = cla_view_scratch(call, CLATTN_F32, target.shape, "a projection");
         cla_blas_matmul(call, &packed, &weights, &product, false);
@@ -124,14 +141,15 @@ static void project_with_blas(cla_call *call, const cla_projection *projection, 
     }
 }
 
-void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out,
-                 const cla_padding *padding)
+void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x,
+                 const cla_view *out, const cla_padding *padding)
 {
     if (!cla_ok(call) || cla_elements(out->shape) == 0)
         return;
     const int mark = cla_scratch_mark(call);
     // The panel kernel broadcasts x from memory, which only f32 allows.
-    cla_view rows = cla_input_as(call, x, projection->panel_width ? CLATTN_F32 : x->dtype, CLA_EVEN_ROWS);
+    cla_view rows =
+        cla_input_as(call, x, projection->panel_width ? CLATTN_F32 : x->dtype, CLA_EVEN_ROWS);
     const cla_view written = cla_output_as(call, out, out->dtype, CLA_EVEN_ROWS);
     cla_view results = written;
     cla_flatten_rows(&rows);
@@ -152,8 +170,10 @@ static cla_view plain_weights(cla_call *call, const cla_projection *projection)
     const int64_t *shape = projection->weights.shape;
     if (!projection->panel_width)
         return cla_narrow(projection->weights, 3, 0, projection->inputs);
-    const cla_view matrix = cla_view_scratch(call, projection->weights.dtype, CLA_SHAPE(1, 1, shape[2], shape[1] * shape[3]), "weight");
-    const cla_view plain = cla_transposed(matrix), panels = as_panels(&plain, 0, shape[1], shape[3]);
+    const cla_view matrix = cla_view_scratch(
+        call, projection->weights.dtype, CLA_SHAPE(1, 1, shape[2], shape[1] * shape[3]), "weight");
+    const cla_view plain = cla_transposed(matrix),
+                   panels = as_panels(&plain, 0, shape[1], shape[3]);
     cla_copy(call, &projection->weights, &panels);
     return cla_narrow(plain, 2, 0, projection->outputs);
 }
@@ -168,15 +188,17 @@ static void add_product(cla_call *call, clattn_engine engine, cla_view a, cla_vi
     }
     const int mark = cla_scratch_mark(call);
     const int64_t depth = ROUND_UP(a.shape[3], CLA_BLAS_DEPTH_STEP);
-    const cla_view packed_a = cla_padded_copy(call, &a, a.shape[2], depth), packed_b = cla_padded_copy(call, &b, b.shape[2], depth);
+    const cla_view packed_a = cla_padded_copy(call, &a, a.shape[2], depth),
+                   packed_b = cla_padded_copy(call, &b, b.shape[2], depth);
     const cla_view product = cla_view_scratch(call, CLATTN_F32, c.shape, c.name);
     cla_blas_matmul(call, &packed_a, &packed_b, &product, false);
     cla_accumulate(call, &product, 1, &c);
     cla_scratch_rewind(call, mark);
 }
 
-void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out_grad,
-                          const cla_view *x_grad, const cla_view *weight_grad, const cla_view *bias_grad)
+void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x,
+                          const cla_view *out_grad, const cla_view *x_grad,
+                          const cla_view *weight_grad, const cla_view *bias_grad)
 {
     if (!cla_ok(call))
         return;
@@ -184,11 +206,13 @@ void cla_project_backward(cla_call *call, const cla_projection *projection, cons
     cla_view upstream = cla_input_as(call, out_grad, out_grad->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&upstream);
     if (cla_present(x_grad))
-        add_product(call, projection->engine, upstream, cla_transposed(plain_weights(call, projection)), *x_grad);
+        add_product(call, projection->engine, upstream,
+                    cla_transposed(plain_weights(call, projection)), *x_grad);
     if (cla_present(weight_grad)) {
         cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
         cla_flatten_rows(&rows);
-        add_product(call, projection->engine, cla_transposed(upstream), cla_transposed(rows), *weight_grad);
+        add_product(call, projection->engine, cla_transposed(upstream), cla_transposed(rows),
+                    *weight_grad);
     }
     if (cla_present(bias_grad))
         cla_accumulate(call, &upstream, 1, bias_grad);

@@ -16,8 +16,8 @@ typedef struct {
 } cla_projection;
 
 // Compiles the kernels and allocates zeroed weights. Release it even after a failure.
-cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype, int64_t inputs,
-                                     int64_t outputs);
+cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype,
+                                     int64_t inputs, int64_t outputs);
 void cla_projection_release(const cla_projection *projection);
 
 // Some of the outputs, sharing the memory of the whole.
@@ -34,11 +34,12 @@ typedef struct {
 } cla_padding;
 
 // out [1, B, L, outputs] = x W^T + bias. `padding` may be NULL.
-void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out,
-                 const cla_padding *padding);
+void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x,
+                 const cla_view *out, const cla_padding *padding);
 
 // Adds to those of the three gradients that are present, which come from cla_zeroed_sum().
-void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x, const cla_view *out_grad,
-                          const cla_view *x_grad, const cla_view *weight_grad, const cla_view *bias_grad);
+void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x,
+                          const cla_view *out_grad, const cla_view *x_grad,
+                          const cla_view *weight_grad, const cla_view *bias_grad);
 
 #endif

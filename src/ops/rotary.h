@@ -26,9 +26,11 @@ typedef struct {
 } cla_rotation;
 
 // Rotates the leading columns of x [B, H, L, D] into `out`, and leaves the others alone.
-void cla_rotate(cla_call *call, const cla_rotation *rotation, const cla_view *x, const cla_view *out);
+void cla_rotate(cla_call *call, const cla_rotation *rotation, const cla_view *x,
+                const cla_view *out);
 
 // Binds integer positions [B or 1, L].
-cla_view cla_bind_positions(cla_call *call, const clattn_tensor *positions, int64_t items, int64_t length);
+cla_view cla_bind_positions(cla_call *call, const clattn_tensor *positions, int64_t items,
+                            int64_t length);
 
 #endif

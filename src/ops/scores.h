@@ -29,8 +29,8 @@ enum {
 typedef struct {
     score_params params;
     cl_mem buffers[CLA_SCORE_BUFFERS];
-    cla_view item_lengths;                   // i32 [B], if each item has one length
-    cla_view bias; // as given
+    cla_view item_lengths;                                   // i32 [B], if each item has one length
+    cla_view bias;                                           // as given
     cla_view t5_bias, relative_keys, relative_values, sinks; // packed f32
     t5_params t5;
 } cla_scores;

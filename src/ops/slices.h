@@ -17,8 +17,9 @@ typedef struct {
 
 typedef struct {
     cla_product *product;
-    int score_arrays, row_arrays, key_arrays; // how many a slice takes: [rows, pitch], and by row and key [D + Dv]
-    int row_step;                             // rows are padded to a multiple of this
+    int score_arrays, row_arrays,
+        key_arrays; // how many a slice takes: [rows, pitch], and by row and key [D + Dv]
+    int row_step;   // rows are padded to a multiple of this
     void (*visit)(cla_call *call, const cla_slice *slice, const void *user);
     const void *user;
 } cla_slicing;
@@ -30,26 +31,28 @@ cla_view cla_slice_rows(const cla_slice *slice, cla_view view);
 cla_view cla_slice_keys(const cla_slice *slice, cla_view view);
 
 // Scratch memory [items, heads, rows, columns].
-cla_view cla_slice_scratch(cla_call *call, const cla_slice *slice, int64_t columns, const char *name);
+cla_view cla_slice_scratch(cla_call *call, const cla_slice *slice, int64_t columns,
+                           const char *name);
 
 // Such an array with the rows of each key head as one matrix; with all rows as one matrix.
 cla_view cla_by_key_head(const cla_slice *slice, const cla_view *array);
 cla_view cla_all_rows(const cla_view *array, int64_t columns);
 
 // Launches a kernel that uses slice.cl on every row.
-void cla_slice_launch(cla_call *call, const cla_slice *slice, const cla_kernel *kernel, int32_t reach, cl_mem first,
-                      cl_mem second);
+void cla_slice_launch(cla_call *call, const cla_slice *slice, const cla_kernel *kernel,
+                      int32_t reach, cl_mem first, cl_mem second);
 
 // rows x keys^T, plus each row's product with its key's row of Shaw's `table`, if present.
-cla_view cla_slice_scores(cla_call *call, const cla_slice *slice, const cla_view *rows, const cla_view *keys,
-                          const cla_view *table);
+cla_view cla_slice_scores(cla_call *call, const cla_slice *slice, const cla_view *rows,
+                          const cla_view *keys, const cla_view *table);
 
 // weights x keys into `target`, plus the same with Shaw's `table`.
-void cla_slice_apply(cla_call *call, const cla_slice *slice, const cla_view *weights, const cla_view *keys,
-                         const cla_view *table, const cla_view *target);
+void cla_slice_apply(cla_call *call, const cla_slice *slice, const cla_view *weights,
+                     const cla_view *keys, const cla_view *table, const cla_view *target);
 
 // The sums of `scores` by clipped distance, [items, heads, rows, 2 * reach + 1].
-cla_view cla_slice_fold(cla_call *call, const cla_slice *slice, const cla_view *scores, int32_t reach);
+cla_view cla_slice_fold(cla_call *call, const cla_slice *slice, const cla_view *scores,
+                        int32_t reach);
 
 // The weights of a slice, stored in the problem's outputs too.
 cla_view cla_slice_weights(cla_call *call, const cla_slice *slice);

@@ -18,23 +18,34 @@ static void release_cache(void *cache)
     clattn_kv_cache_destroy(cache);
 }
 
-static cla_operand random_weight(cla_trial *trial, clattn_dtype dtype, int64_t outputs, int64_t inputs, bool gaps)
+static cla_operand random_weight(cla_trial *trial, clattn_dtype dtype, int64_t outputs,
+                                 int64_t inputs, bool gaps)
 {
-    return cla_operand_random(trial, (cla_operand_spec){dtype, 2, CLA_AXES(1, 1, outputs, inputs), gaps}, 1 / sqrt((double)inputs));
+    return cla_operand_random(trial,
+                              (cla_operand_spec){dtype, 2, CLA_AXES(1, 1, outputs, inputs), gaps},
+                              1 / sqrt((double)inputs));
 }
 
 static cla_operand random_bias(cla_trial *trial, int64_t outputs)
 {
-    return cla_operand_random(trial, (cla_operand_spec){CLATTN_F32, 1, CLA_AXES(1, 1, 1, outputs)}, 0.3);
+    return cla_operand_random(trial, (cla_operand_spec){CLATTN_F32, 1, CLA_AXES(1, 1, 1, outputs)},
+                              0.3);
 }
 
 void cla_linear_trial(cla_trial *trial, const void *spec)
 {
     const cla_linear_case *own = spec;
-    const cla_operand weight = random_weight(trial, own->dtype, own->outputs, own->inputs, own->gaps), bias = random_bias(trial, own->outputs);
-    const cla_operand x = cla_operand_random(trial, (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->inputs), own->gaps}, 1);
-    cla_operand out = cla_operand_output(trial, (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->outputs), own->gaps});
-    const clattn_linear_desc desc = {sizeof desc, 0, cla_trial_engine(trial), own->dtype, weight.tensor, bias.tensor};
+    const cla_operand weight =
+                          random_weight(trial, own->dtype, own->outputs, own->inputs, own->gaps),
+                      bias = random_bias(trial, own->outputs);
+    const cla_operand x = cla_operand_random(
+        trial, (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->inputs), own->gaps},
+        1);
+    cla_operand out = cla_operand_output(
+        trial,
+        (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->outputs), own->gaps});
+    const clattn_linear_desc desc = {sizeof desc,   0,          cla_trial_engine(trial), own->dtype,
+                                     weight.tensor, bias.tensor};
     clattn_linear *linear = NULL;
     cla_try(trial, clattn_linear_create(cla_trial_context(trial), &desc, &linear));
     cla_trial_defer(trial, release_linear, linear);
@@ -58,8 +69,11 @@ static void create_layer(cla_trial *trial, layer_state *state)
     const cla_layer_case *spec = state->spec;
     const cla_attention_case *size = &spec->attention;
     const int64_t width = spec->widths[0];
-    const int64_t inputs[] = {width, spec->widths[1] ? spec->widths[1] : width, spec->widths[2] ? spec->widths[2] : width, size->heads * size->value_size};
-    const int64_t outputs[] = {size->heads * size->head_size, size->kv_heads * size->head_size, size->kv_heads * size->value_size, width};
+    const int64_t inputs[] = {width, spec->widths[1] ? spec->widths[1] : width,
+                              spec->widths[2] ? spec->widths[2] : width,
+                              size->heads * size->value_size};
+    const int64_t outputs[] = {size->heads * size->head_size, size->kv_heads * size->head_size,
+                               size->kv_heads * size->value_size, width};
     cla_operand weights[4], biases[4];
     for (int i = 0; i < 4; i++) {
         weights[i] = random_weight(trial, size->dtype, outputs[i], inputs[i], size->gaps);
@@ -67,18 +81,26 @@ static void create_layer(cla_trial *trial, layer_state *state)
         state->reference.weights[i] = weights[i].values;
         state->reference.biases[i] = biases[i].values;
     }
-    state->weights = (clattn_layer_weights){sizeof state->weights, 0, weights[0].tensor, weights[1].tensor, weights[2].tensor, weights[3].tensor,
-                                      biases[0].tensor, biases[1].tensor, biases[2].tensor, biases[3].tensor};
-    const clattn_layer_desc desc = {sizeof desc, 0, cla_trial_engine(trial), size->dtype, size->dtype, size->dtype, size->heads, .rotary = spec->rotary};
-    cla_try(trial, clattn_layer_create(cla_trial_context(trial), &desc, &state->weights, &state->layer));
+    state->weights = (clattn_layer_weights){sizeof state->weights, 0,
+                                            weights[0].tensor,     weights[1].tensor,
+                                            weights[2].tensor,     weights[3].tensor,
+                                            biases[0].tensor,      biases[1].tensor,
+                                            biases[2].tensor,      biases[3].tensor};
+    const clattn_layer_desc desc = {
+        sizeof desc, 0,           cla_trial_engine(trial), size->dtype, size->dtype,
+        size->dtype, size->heads, .rotary = spec->rotary};
+    cla_try(trial,
+            clattn_layer_create(cla_trial_context(trial), &desc, &state->weights, &state->layer));
     cla_trial_defer(trial, release_layer, state->layer);
 }
 
 static layer_state prepare(cla_trial *trial, const cla_layer_case *spec)
 {
     const cla_attention_case *size = &spec->attention;
-    layer_state state = {spec, .reference = {.heads = size->heads, .kv_heads = size->kv_heads, .rotary = spec->rotary},
-                         .args.struct_size = sizeof state.args};
+    layer_state state = {
+        spec,
+        .reference = {.heads = size->heads, .kv_heads = size->kv_heads, .rotary = spec->rotary},
+        .args.struct_size = sizeof state.args};
     create_layer(trial, &state);
     state.scores = cla_random_scores(trial, size, &state.reference.attention);
     clattn_tensor *const inputs[] = {&state.args.x, &state.args.key, &state.args.value};
@@ -86,15 +108,19 @@ static layer_state prepare(cla_trial *trial, const cla_layer_case *spec)
         state.reference.inputs[i] = state.reference.inputs[0];
         if (spec->widths[i] == 0)
             continue;
-        const int64_t *shape = CLA_AXES(1, size->items, i == 0 ? size->queries : size->keys, spec->widths[i]);
-        const cla_operand input = cla_operand_random(trial, (cla_operand_spec){size->dtype, 3, shape, size->gaps}, 1);
+        const int64_t *shape =
+            CLA_AXES(1, size->items, i == 0 ? size->queries : size->keys, spec->widths[i]);
+        const cla_operand input =
+            cla_operand_random(trial, (cla_operand_spec){size->dtype, 3, shape, size->gaps}, 1);
         state.reference.inputs[i] = input.values;
         *inputs[i] = input.tensor;
     }
-    state.out = cla_operand_output(trial, (cla_operand_spec){size->dtype, 3, state.reference.inputs[0].shape, size->gaps});
+    state.out = cla_operand_output(
+        trial, (cla_operand_spec){size->dtype, 3, state.reference.inputs[0].shape, size->gaps});
     state.args.out = state.out.tensor;
     if (spec->step) {
-        cla_try(trial, clattn_layer_create_cache(state.layer, size->items, size->keys, &state.args.cache));
+        cla_try(trial,
+                clattn_layer_create_cache(state.layer, size->items, size->keys, &state.args.cache));
         cla_trial_defer(trial, release_cache, state.args.cache);
     }
     return state;
@@ -119,7 +145,8 @@ static void run_step(cla_trial *trial, const layer_state *state, int64_t first, 
 static void run(cla_trial *trial, void *prepared)
 {
     const layer_state *state = prepared;
-    const int64_t length = state->spec->attention.queries, step = state->spec->step ? state->spec->step : length + 1;
+    const int64_t length = state->spec->attention.queries,
+                  step = state->spec->step ? state->spec->step : length + 1;
     if (state->args.cache)
         cla_try(trial, clattn_kv_cache_reset(state->args.cache, NULL));
     for (int64_t first = 0; first == 0 || first < length; first += step)
@@ -148,22 +175,29 @@ static cla_array reference_output(cla_trial *trial, const void *reference)
 
 void cla_layer_backward_trial(cla_trial *trial, const void *spec)
 {
-    static const char *const names[] = {"q_weight", "k_weight", "v_weight", "out_weight", "q_bias", "k_bias", "v_bias", "out_bias"};
+    static const char *const names[] = {"q_weight", "k_weight", "v_weight", "out_weight",
+                                        "q_bias",   "k_bias",   "v_bias",   "out_bias"};
     const cla_attention_case *size = &((const cla_layer_case *)spec)->attention;
     const layer_state state = prepare(trial, spec);
     const cla_reference_layer *reference = &state.reference;
     cla_leaves *leaves = cla_trial_memory(trial, 1, sizeof *leaves);
-    const cla_operand upstream = cla_operand_random(trial, (cla_operand_spec){size->dtype, 3, state.out.values.shape, size->gaps}, 1);
+    const cla_operand upstream = cla_operand_random(
+        trial, (cla_operand_spec){size->dtype, 3, state.out.values.shape, size->gaps}, 1);
     clattn_layer_grads grads = {sizeof grads, .out = upstream.tensor};
     grads.x = cla_add_leaf(trial, leaves, "x", state.args.x, reference->inputs[0]);
     grads.key = cla_add_leaf(trial, leaves, "key", state.args.key, reference->inputs[1]);
     grads.value = cla_add_leaf(trial, leaves, "value", state.args.value, reference->inputs[2]);
     clattn_layer_weights weights = state.weights;
-    clattn_tensor *const all[] = {&weights.q_weight, &weights.k_weight, &weights.v_weight, &weights.out_weight,
-                                  &weights.q_bias,   &weights.k_bias,   &weights.v_bias,   &weights.out_bias};
+    clattn_tensor *const all[] = {&weights.q_weight,   &weights.k_weight, &weights.v_weight,
+                                  &weights.out_weight, &weights.q_bias,   &weights.k_bias,
+                                  &weights.v_bias,     &weights.out_bias};
     for (int i = 0; i < 8; i++)
-        *all[i] = cla_add_leaf(trial, leaves, names[i], *all[i], i < 4 ? reference->weights[i] : reference->biases[i - 4]);
-    const clattn_score_grads score_grads = cla_score_leaves(trial, leaves, &state.scores, &reference->attention);
-    cla_try(trial, clattn_layer_backward(state.layer, &state.args, &state.scores, &grads, &weights, &score_grads, NULL));
-    cla_check_leaves(trial, leaves, &upstream.values, cla_tolerance(size->dtype), 1, reference_output, reference);
+        *all[i] = cla_add_leaf(trial, leaves, names[i], *all[i],
+                               i < 4 ? reference->weights[i] : reference->biases[i - 4]);
+    const clattn_score_grads score_grads =
+        cla_score_leaves(trial, leaves, &state.scores, &reference->attention);
+    cla_try(trial, clattn_layer_backward(state.layer, &state.args, &state.scores, &grads, &weights,
+                                         &score_grads, NULL));
+    cla_check_leaves(trial, leaves, &upstream.values, cla_tolerance(size->dtype), 1,
+                     reference_output, reference);
 }

@@ -49,7 +49,8 @@ typedef struct {
 } cla_attention_case;
 
 // Fills in `reference` and returns the same options for the library.
-clattn_scores cla_random_scores(cla_trial *trial, const cla_attention_case *spec, cla_reference_attention *reference);
+clattn_scores cla_random_scores(cla_trial *trial, const cla_attention_case *spec,
+                                cla_reference_attention *reference);
 
 typedef struct {
     cla_attention_case attention;
@@ -104,11 +105,15 @@ typedef struct {
 } cla_leaves;
 
 // Adds a leaf for `tensor`, if it is present, and returns where its gradient goes.
-clattn_tensor cla_add_leaf(cla_trial *trial, cla_leaves *leaves, const char *name, clattn_tensor tensor, cla_array values);
-clattn_score_grads cla_score_leaves(cla_trial *trial, cla_leaves *leaves, const clattn_scores *scores, const cla_reference_attention *reference);
+clattn_tensor cla_add_leaf(cla_trial *trial, cla_leaves *leaves, const char *name,
+                           clattn_tensor tensor, cla_array values);
+clattn_score_grads cla_score_leaves(cla_trial *trial, cla_leaves *leaves,
+                                    const clattn_scores *scores,
+                                    const cla_reference_attention *reference);
 
 // Checks each leaf along random directions. The loss is `upstream` times what `forward` gives.
-void cla_check_leaves(cla_trial *trial, cla_leaves *leaves, const cla_array *upstream, double tolerance, int directions,
+void cla_check_leaves(cla_trial *trial, cla_leaves *leaves, const cla_array *upstream,
+                      double tolerance, int directions,
                       cla_array (*forward)(cla_trial *, const void *), const void *reference);
 
 #endif

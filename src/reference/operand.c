@@ -15,7 +15,9 @@ typedef union {
 static double from_half(uint16_t bits)
 {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const double size = exponent == 31 ? (fraction ? NAN : INFINITY) : ldexp(exponent ? fraction + 1024 : 2 * fraction, exponent - 25);
+    const double size = exponent == 31
+                            ? (fraction ? NAN : INFINITY)
+                            : ldexp(exponent ? fraction + 1024 : 2 * fraction, exponent - 25);
     return bits >> 15 ? -size : size;
 }
 
@@ -25,7 +27,9 @@ static uint16_t to_half(double value)
     const double size = fabs(value);
     int exponent = 0;
     frexp(fmax(size, 0x1p-14), &exponent);
-    const int bits = isnan(size) ? 0x7e00 : size > 65504 ? 0x7c00 : ((exponent + 13) << 10) + (int)ldexp(size, 11 - exponent);
+    const int bits = isnan(size)    ? 0x7e00
+                     : size > 65504 ? 0x7c00
+                                    : ((exponent + 13) << 10) + (int)ldexp(size, 11 - exponent);
     return (uint16_t)(bits | (value < 0) << 15);
 }
 
@@ -52,7 +56,9 @@ static void store(clattn_dtype dtype, void *data, int64_t at, double value)
     if (dtype == CLATTN_F32)
         ((float *)data)[at] = (float)value;
     else if (dtype == CLATTN_F16 || dtype == CLATTN_BF16)
-        ((uint16_t *)data)[at] = dtype == CLATTN_F16 ? to_half(value) : (uint16_t)((float_bits){(float)value}.bits >> 16);
+        ((uint16_t *)data)[at] = dtype == CLATTN_F16
+                                     ? to_half(value)
+                                     : (uint16_t)((float_bits){(float)value}.bits >> 16);
     else if (dtype == CLATTN_BOOL)
         ((uint8_t *)data)[at] = (uint8_t)value;
     else if (dtype == CLATTN_I32)
@@ -66,7 +72,9 @@ static int64_t place(const cla_operand *operand, int64_t index)
 {
     const int64_t width = operand->values.shape[3];
     const clattn_tensor *tensor = &operand->tensor;
-    return tensor->offset + index / width * (tensor->rank > 1 ? tensor->strides[tensor->rank - 2] : 0) + index % width;
+    return tensor->offset +
+           index / width * (tensor->rank > 1 ? tensor->strides[tensor->rank - 2] : 0) +
+           index % width;
 }
 
 static void release_tensor(void *tensor)
@@ -77,15 +85,17 @@ static void release_tensor(void *tensor)
 cla_operand cla_operand_of(cla_trial *trial, cla_operand_spec spec, double *values)
 {
     const int64_t *shape = spec.shape;
-    cla_operand operand = {{values, {shape[0], shape[1], shape[2], shape[3]}},
-                           clattn_device_tensor(NULL, spec.dtype, spec.rank, shape + 4 - spec.rank)};
+    cla_operand operand = {
+        {values, {shape[0], shape[1], shape[2], shape[3]}},
+        clattn_device_tensor(NULL, spec.dtype, spec.rank, shape + 4 - spec.rank)};
     int64_t extent = 1;
     for (int axis = spec.rank - 1; axis >= 0; axis--) {
         operand.tensor.strides[axis] = extent;
         extent *= operand.tensor.shape[axis] + (spec.gaps && axis == spec.rank - 1 ? GAP : 0);
     }
     operand.tensor.offset = GUARD + spec.gaps;
-    const int64_t bytes = (operand.tensor.offset + extent + GUARD) * (int64_t)clattn_dtype_size(spec.dtype);
+    const int64_t bytes =
+        (operand.tensor.offset + extent + GUARD) * (int64_t)clattn_dtype_size(spec.dtype);
     void *image = memset(cla_trial_memory(trial, bytes, 1), GUARD_BYTE, (size_t)bytes);
     for (int64_t i = 0; values && i < cla_array_size(&operand.values); i++) {
         store(spec.dtype, image, place(&operand, i), values[i]);
@@ -127,15 +137,18 @@ void cla_operand_fetch(cla_trial *trial, cla_operand *operand, const char *name)
     for (int64_t i = 0; i < bytes; i++) {
         if (image[i] != GUARD_BYTE) {
             char message[128];
-            snprintf(message, sizeof message, "%s: byte %lld of its buffer, outside the tensor, was written", name, (long long)i);
+            snprintf(message, sizeof message,
+                     "%s: byte %lld of its buffer, outside the tensor, was written", name,
+                     (long long)i);
             cla_trial_wrong(trial, message);
         }
     }
 }
 
-void cla_operand_expect(cla_trial *trial, cla_operand *operand, const char *name, const cla_array *expected)
+void cla_operand_expect(cla_trial *trial, cla_operand *operand, const char *name,
+                        const cla_array *expected)
 {
     cla_operand_fetch(trial, operand, name);
-    cla_trial_compare(trial, name, operand->values.data, expected->data, cla_array_size(&operand->values),
-                      cla_tolerance(operand->tensor.dtype), 1e-2);
+    cla_trial_compare(trial, name, operand->values.data, expected->data,
+                      cla_array_size(&operand->values), cla_tolerance(operand->tensor.dtype), 1e-2);
 }

@@ -12,10 +12,12 @@ double cla_reference_dropout(const clattn_dropout_pattern *pattern, const int64_
 double cla_reference_sinusoid(int64_t position, int64_t column, int64_t width, double base);
 
 // Rotates x [B, H, L, D] in place; token i of item b stands at positions[b, i], or at i + offset.
-void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const cla_array *positions, int64_t offset);
+void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const cla_array *positions,
+                        int64_t offset);
 
 // x [1, B, L, K] times weight [N, K] transposed, plus the bias if present.
-cla_array cla_reference_linear(cla_trial *trial, const cla_array *x, const cla_array *weight, const cla_array *bias);
+cla_array cla_reference_linear(cla_trial *trial, const cla_array *x, const cla_array *weight,
+                               const cla_array *bias);
 
 // The tensors of clattn_scores, in its order.
 enum {
@@ -39,12 +41,14 @@ typedef struct {
 } cla_reference_attention;
 
 // One row: weights [Lk] and out [Dv]. Returns the log-sum-exp.
-double cla_reference_row(const cla_reference_attention *attention, int64_t b, int64_t h, int64_t i, double *weights, double *out);
+double cla_reference_row(const cla_reference_attention *attention, int64_t b, int64_t h, int64_t i,
+                         double *weights, double *out);
 
 typedef struct {
     cla_array out, weights, lse;
 } cla_reference_result;
-cla_reference_result cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention, bool keep_weights);
+cla_reference_result
+cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention, bool keep_weights);
 
 typedef struct {
     cla_array inputs[3], weights[4], biases[4];

@@ -27,7 +27,8 @@ static void run_body(cla_trial *trial, cla_trial_body *body, const void *spec)
         body(trial, spec);
 }
 
-clattn_status cla_trial_run(cla_trial_setup setup, cla_trial_body *body, const void *spec, double *error)
+clattn_status cla_trial_run(cla_trial_setup setup, cla_trial_body *body, const void *spec,
+                            double *error)
 {
     cla_trial trial = {.setup = setup};
     run_body(&trial, body, spec);
@@ -137,8 +138,8 @@ double cla_tolerance(clattn_dtype dtype)
     return dtype == CLATTN_BF16 ? 1.5e-2 : dtype == CLATTN_F16 ? 2e-3 : 2e-5;
 }
 
-void cla_trial_compare(cla_trial *trial, const char *name, const double *got, const double *expected, int64_t count,
-                       double tolerance, double floor)
+void cla_trial_compare(cla_trial *trial, const char *name, const double *got,
+                       const double *expected, int64_t count, double tolerance, double floor)
 {
     double scale = floor;
     for (int64_t i = 0; i < count; i++)
@@ -147,7 +148,9 @@ void cla_trial_compare(cla_trial *trial, const char *name, const double *got, co
         const double error = got[i] == expected[i] ? 0 : fabs(got[i] - expected[i]) / scale;
         if (!(error <= tolerance)) {
             char message[256];
-            snprintf(message, sizeof message, "%s: element %" PRId64 " is %.9g, expected %.9g (relative error %.2g, tolerance %.2g)",
+            snprintf(message, sizeof message,
+                     "%s: element %" PRId64
+                     " is %.9g, expected %.9g (relative error %.2g, tolerance %.2g)",
                      name, i, got[i], expected[i], error, tolerance);
             cla_trial_wrong(trial, message);
         }

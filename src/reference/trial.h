@@ -20,7 +20,8 @@ typedef struct {
 } cla_trial_setup;
 
 // CLATTN_WRONG_RESULT if a comparison failed. `error`, if given, receives the largest one seen.
-clattn_status cla_trial_run(cla_trial_setup setup, cla_trial_body *body, const void *spec, double *error);
+clattn_status cla_trial_run(cla_trial_setup setup, cla_trial_body *body, const void *spec,
+                            double *error);
 
 clattn_context *cla_trial_context(const cla_trial *trial);
 clattn_engine cla_trial_engine(const cla_trial *trial);
@@ -77,11 +78,12 @@ void cla_operand_fetch(cla_trial *trial, cla_operand *operand, const char *name)
 
 // The largest difference, relative to the largest expected value or `floor`, must be within the
 // tolerance. NaN never is. An expected -inf must be met exactly.
-void cla_trial_compare(cla_trial *trial, const char *name, const double *got, const double *expected, int64_t count,
-                       double tolerance, double floor);
+void cla_trial_compare(cla_trial *trial, const char *name, const double *got,
+                       const double *expected, int64_t count, double tolerance, double floor);
 
 // Fetches an operand and compares all of it, to the tolerance of its type.
-void cla_operand_expect(cla_trial *trial, cla_operand *operand, const char *name, const cla_array *expected);
+void cla_operand_expect(cla_trial *trial, cla_operand *operand, const char *name,
+                        const cla_array *expected);
 
 double cla_tolerance(clattn_dtype dtype);
 

@@ -33,27 +33,29 @@ static bool stored_transposed(cla_call *call, const cla_view *view)
     if (view->dtype != CLATTN_F32 || view->offset != 0 || !(plain || cla_is_packed(&flipped)))
         cla_fail(call, CLATTN_UNSUPPORTED, "%s is not laid out as CLBlast needs", view->name);
     if (cla_elements(view->shape) > INT_MAX)
-        cla_fail(call, CLATTN_UNSUPPORTED, "%s has %" PRId64 " elements, and CLBlast indexes 2^31", view->name,
-                 cla_elements(view->shape));
+        cla_fail(call, CLATTN_UNSUPPORTED, "%s has %" PRId64 " elements, and CLBlast indexes 2^31",
+                 view->name, cla_elements(view->shape));
     return !plain;
 }
 
-void cla_blas_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c, bool accumulate)
+void cla_blas_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
+                     bool accumulate)
 {
     if (!cla_ok(call) || cla_elements(c->shape) == 0)
         return;
     const size_t m = (size_t)c->shape[2], n = (size_t)c->shape[3], k = (size_t)a->shape[3];
     const bool a_flipped = stored_transposed(call, a), b_flipped = stored_transposed(call, b);
-    if (!cla_ensure(call, !stored_transposed(call, c) && k > 0 && k % CLA_BLAS_DEPTH_STEP == 0, CLATTN_UNSUPPORTED,
-                    "a product of depth %zu is not laid out as CLBlast needs", k))
+    if (!cla_ensure(call, !stored_transposed(call, c) && k > 0 && k % CLA_BLAS_DEPTH_STEP == 0,
+                    CLATTN_UNSUPPORTED, "a product of depth %zu is not laid out as CLBlast needs",
+                    k))
         return;
     cl_command_queue queue = call->context->queue;
     pthread_mutex_lock(&blas_lock);
     const CLBlastStatusCode code = CLBlastSgemmStridedBatched(
         CLBlastLayoutRowMajor, a_flipped ? CLBlastTransposeYes : CLBlastTransposeNo,
-        b_flipped ? CLBlastTransposeNo : CLBlastTransposeYes, m, n, k, 1, a->buffer, 0, a_flipped ? m : k, m * k,
-        b->buffer, 0, b_flipped ? n : k, n * k, accumulate ? 1 : 0, c->buffer, 0, n, m * n,
-        (size_t)(c->shape[0] * c->shape[1]), &queue, NULL);
+        b_flipped ? CLBlastTransposeNo : CLBlastTransposeYes, m, n, k, 1, a->buffer, 0,
+        a_flipped ? m : k, m * k, b->buffer, 0, b_flipped ? n : k, n * k, accumulate ? 1 : 0,
+        c->buffer, 0, n, m * n, (size_t)(c->shape[0] * c->shape[1]), &queue, NULL);
     pthread_mutex_unlock(&blas_lock);
     check_result(call, code, "CLBlastSgemmStridedBatched");
     cla_keep_order(call);
@@ -64,7 +66,8 @@ typedef struct {
     size_t value;
 } blas_parameter;
 
-static void override(cla_call *call, const char *kernel, const blas_parameter *parameters, size_t count)
+static void override(cla_call *call, const char *kernel, const blas_parameter *parameters,
+                     size_t count)
 {
     enum { MAX_PARAMETERS = 16 };
     const char *names[MAX_PARAMETERS];
@@ -76,8 +79,8 @@ static void override(cla_call *call, const char *kernel, const blas_parameter *p
     if (!cla_ok(call))
         return;
     pthread_mutex_lock(&blas_lock);
-    const CLBlastStatusCode code =
-        CLBlastOverrideParameters(call->context->device_id, kernel, CLBlastPrecisionSingle, count, names, values);
+    const CLBlastStatusCode code = CLBlastOverrideParameters(
+        call->context->device_id, kernel, CLBlastPrecisionSingle, count, names, values);
     pthread_mutex_unlock(&blas_lock);
     check_result(call, code, "CLBlastOverrideParameters");
 }
@@ -85,24 +88,39 @@ static void override(cla_call *call, const char *kernel, const blas_parameter *p
 static void apply_parameters(cla_call *call, const cla_tuning *tuning)
 {
     const size_t tile = (size_t)tuning->clblast_tile, side = (size_t)tuning->clblast_team_side;
-    const size_t vector_m = (size_t)tuning->clblast_vector_m, vector_n = (size_t)tuning->clblast_vector_n;
+    const size_t vector_m = (size_t)tuning->clblast_vector_m,
+                 vector_n = (size_t)tuning->clblast_vector_n;
     const size_t kreg = (size_t)tuning->clblast_kreg;
     const bool in_registers = kreg > 0; // otherwise tiles pass through local memory
     const clattn_device_info *info = &call->context->device.info;
     if (!cla_require(call,
-                     tile >= side * vector_m && tile >= side * vector_n && side * side <= info->max_work_group_size &&
+                     tile >= side * vector_m && tile >= side * vector_n &&
+                         side * side <= info->max_work_group_size &&
                          (in_registers ? kreg >= vector_n
                                        : side <= CLA_BLAS_DEPTH_STEP &&
-                                             2 * tile * CLA_BLAS_DEPTH_STEP * sizeof(float) <= info->local_memory_bytes),
-                     "clblast_tile %zu, team side %zu, vectors %zu and %zu and kreg %zu do not fit each other or the device",
+                                             2 * tile * CLA_BLAS_DEPTH_STEP * sizeof(float) <=
+                                                 info->local_memory_bytes),
+                     "clblast_tile %zu, team side %zu, vectors %zu and %zu and kreg %zu do not fit "
+                     "each other or the device",
                      tile, side, vector_m, vector_n, kreg))
         return;
     // Tiles are square because, before 1.6.3, CLBlast is wrong when GEMMK = 1 and MWG != NWG.
-    const blas_parameter gemm[] = {
-        {"GEMMK", in_registers}, {"KREG", in_registers ? kreg : 1}, {"KWG", in_registers ? 1 : CLA_BLAS_DEPTH_STEP},
-        {"KWI", in_registers ? 1 : 2}, {"MDIMA", side}, {"MDIMC", side}, {"NDIMB", side}, {"NDIMC", side},
-        {"MWG", tile}, {"NWG", tile}, {"SA", !in_registers}, {"SB", !in_registers}, {"STRM", 0}, {"STRN", 0},
-        {"VWM", vector_m}, {"VWN", vector_n}};
+    const blas_parameter gemm[] = {{"GEMMK", in_registers},
+                                   {"KREG", in_registers ? kreg : 1},
+                                   {"KWG", in_registers ? 1 : CLA_BLAS_DEPTH_STEP},
+                                   {"KWI", in_registers ? 1 : 2},
+                                   {"MDIMA", side},
+                                   {"MDIMC", side},
+                                   {"NDIMB", side},
+                                   {"NDIMC", side},
+                                   {"MWG", tile},
+                                   {"NWG", tile},
+                                   {"SA", !in_registers},
+                                   {"SB", !in_registers},
+                                   {"STRM", 0},
+                                   {"STRN", 0},
+                                   {"VWM", vector_m},
+                                   {"VWN", vector_n}};
     override(call, "Xgemm", gemm, CLA_COUNT(gemm));
     override(call, "GemmRoutine", &(blas_parameter){"XGEMM_MIN_INDIRECT_SIZE", 0}, 1);
 }

@@ -8,7 +8,8 @@ bool cla_has_blas(void)
     return false;
 }
 
-void cla_blas_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c, bool accumulate)
+void cla_blas_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
+                     bool accumulate)
 {
     (void)a, (void)b, (void)c, (void)accumulate;
     cla_fail(call, CLATTN_UNSUPPORTED, "this build of clattn has no CLBlast");

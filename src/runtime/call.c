@@ -38,12 +38,14 @@ void cla_finish(cla_call *call)
     // Drivers report a reset under many codes. What marks it is that the queue goes on failing.
     const cl_int result = clFinish(call->context->queue);
     if (result != CL_SUCCESS && clFinish(call->context->queue) != CL_SUCCESS)
-        cla_fail(call, CLATTN_DEVICE_LOST, "%s is lost: its queue keeps failing with OpenCL error %d",
+        cla_fail(call, CLATTN_DEVICE_LOST,
+                 "%s is lost: its queue keeps failing with OpenCL error %d",
                  call->context->device.info.name, (int)result);
     cla_cl_result(call, result, "clFinish");
 }
 
-bool cla_begin_for(cla_call *call, clattn_context *context, const char *name, const clattn_sync *sync)
+bool cla_begin_for(cla_call *call, clattn_context *context, const char *name,
+                   const clattn_sync *sync)
 {
     clattn_sync own;
     lock_named(call, context, name);
@@ -55,8 +57,10 @@ bool cla_begin_for(cla_call *call, clattn_context *context, const char *name, co
                     context->device.info.name))
         return false;
     if (own.wait_count > 0 &&
-        cla_require(call, own.wait_list, "sync->wait_count is %u, but wait_list is NULL", own.wait_count))
-        cla_cl(call, clEnqueueBarrierWithWaitList, context->queue, own.wait_count, own.wait_list, NULL);
+        cla_require(call, own.wait_list, "sync->wait_count is %u, but wait_list is NULL",
+                    own.wait_count))
+        cla_cl(call, clEnqueueBarrierWithWaitList, context->queue, own.wait_count, own.wait_list,
+               NULL);
     cla_keep_order(call);
     return cla_ok(call);
 }

@@ -1,8 +1,8 @@
 #include "runtime/context.h"
 
 #include "runtime/blas.h"
-#include "runtime/kernel.h"
 #include "runtime/disk_cache.h"
+#include "runtime/kernel.h"
 #include "runtime/opencl.h"
 
 #include <stdarg.h>
@@ -27,8 +27,10 @@ static void adopt_queue(cla_call *call, clattn_context *context, cl_command_queu
     cl_context cl = NULL;
     cl_command_queue_properties properties = 0;
     cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &cl, NULL);
-    cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &context->device_id, NULL);
-    cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof(cl_device_id),
+           &context->device_id, NULL);
+    cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties,
+           NULL);
     context->out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
     if (cla_cl(call, clRetainContext, cl))
         context->cl = cl;
@@ -52,13 +54,15 @@ static void connect_device(cla_call *call, clattn_context *context, const clattn
 {
     if (!desc->queue)
         call->status = clattn_device_find(desc->device, &context->device_id);
-    else if (cla_require(call, !desc->device, "desc has both a queue and the device '%s'", desc->device))
+    else if (cla_require(call, !desc->device, "desc has both a queue and the device '%s'",
+                         desc->device))
         adopt_queue(call, context, desc->queue);
     const cla_device *device = &context->device;
     cla_device_query(call, context->device_id, &context->device);
-    if (cla_ensure(call, device->usable, CLATTN_UNSUPPORTED,
-                   "%s (%s) cannot be used: clattn needs an available OpenCL 1.2 device with a compiler",
-                   device->info.name, device->version) &&
+    if (cla_ensure(
+            call, device->usable, CLATTN_UNSUPPORTED,
+            "%s (%s) cannot be used: clattn needs an available OpenCL 1.2 device with a compiler",
+            device->info.name, device->version) &&
         !desc->queue)
         create_queue(call, context);
 }
@@ -71,8 +75,10 @@ static bool wants_gpu_shape(cla_call *call, int32_t shape, const clattn_device_i
                     "CLATTN_KERNEL_SHAPE is '%s'; expected cpu or gpu", named))
         shape = strcmp(named, "gpu") == 0 ? CLATTN_SHAPE_GPU : CLATTN_SHAPE_CPU;
     if (shape < CLATTN_SHAPE_AUTO || shape > CLATTN_SHAPE_GPU)
-        cla_fail(call, CLATTN_INVALID_ARGUMENT, "kernel_shape is %d, not a clattn_kernel_shape", shape);
-    const bool wanted = shape == CLATTN_SHAPE_AUTO ? info->type != CLATTN_DEVICE_CPU : shape == CLATTN_SHAPE_GPU;
+        cla_fail(call, CLATTN_INVALID_ARGUMENT, "kernel_shape is %d, not a clattn_kernel_shape",
+                 shape);
+    const bool wanted =
+        shape == CLATTN_SHAPE_AUTO ? info->type != CLATTN_DEVICE_CPU : shape == CLATTN_SHAPE_GPU;
     // The CPU kernels run at any work-group limit.
     return wanted && info->max_work_group_size >= CLA_SMALLEST_TEAM;
 }
@@ -85,7 +91,8 @@ clattn_status clattn_context_create(const clattn_context_desc *desc, clattn_cont
         return call.status;
     *context = NULL;
     cla_read(&call, desc, &own);
-    cla_known_flags(&call, own.flags, CLATTN_CONTEXT_NO_DISK_CACHE | CLATTN_CONTEXT_NO_TUNING_FILE, "desc->flags");
+    cla_known_flags(&call, own.flags, CLATTN_CONTEXT_NO_DISK_CACHE | CLATTN_CONTEXT_NO_TUNING_FILE,
+                    "desc->flags");
     cla_known_flags(&call, own.reserved, 0, "desc->reserved");
     clattn_context *made = cla_allocate(&call, 1, sizeof *made);
     if (!made)
@@ -196,7 +203,8 @@ int clattn_engine_available(clattn_engine engine)
 
 clattn_engine cla_choose_engine(cla_call *call, int32_t wanted)
 {
-    if (!cla_require(call, clattn_engine_name(wanted), "engine is %d, not a clattn_engine", wanted) ||
+    if (!cla_require(call, clattn_engine_name(wanted), "engine is %d, not a clattn_engine",
+                     wanted) ||
         !cla_ensure(call, clattn_engine_available(wanted), CLATTN_UNSUPPORTED,
                     "this build of clattn has no %s engine", clattn_engine_name(wanted)))
         return CLATTN_ENGINE_FUSED;

@@ -49,7 +49,8 @@ bool cla_complete(cla_call *call);
 // cla_begin() for a call on an object, which may be NULL.
 #define cla_begin_on(call, object, sync)                                                           \
     (cla_begin_for(call, (object) ? (object)->context : NULL, #object, sync) && (object) != NULL)
-bool cla_begin_for(cla_call *call, clattn_context *context, const char *name, const clattn_sync *sync);
+bool cla_begin_for(cla_call *call, clattn_context *context, const char *name,
+                   const clattn_sync *sync);
 
 // Makes later commands wait for earlier ones. Nothing on an in-order queue.
 void cla_keep_order(cla_call *call);

@@ -65,7 +65,8 @@ static const char *find_sub_group_option(cla_call *call, cl_device_id id, const 
     const char *option = NULL;
     if (cla_ok(call) && strstr(extensions, "cl_khr_subgroups") && !strncmp(version, "OpenCL 3", 8))
         option = "-cl-std=CL3.0";
-    else if (cla_ok(call) && strstr(extensions, "cl_khr_subgroups") && !strncmp(version, "OpenCL 2", 8))
+    else if (cla_ok(call) && strstr(extensions, "cl_khr_subgroups") &&
+             !strncmp(version, "OpenCL 2", 8))
         option = "-cl-std=CL2.0";
     free(extensions);
     return option;
@@ -78,9 +79,11 @@ bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
     cl_device_type type = 0;
     cl_bool available = 0, compiler = 0, unified = 0;
     size_t group_size = 0, item_sizes[16] = {0};
-#define NUMBER(what, target) cla_cl(call, clGetDeviceInfo, id, what, sizeof(target), &(target), NULL)
+#define NUMBER(what, target)                                                                       \
+    cla_cl(call, clGetDeviceInfo, id, what, sizeof(target), &(target), NULL)
 #define STRING(platform, what, target) copy_text(call, id, platform, what, target, sizeof(target))
-    cla_cl(call, clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &device->platform, NULL);
+    cla_cl(call, clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &device->platform,
+           NULL);
     NUMBER(CL_DEVICE_TYPE, type);
     NUMBER(CL_DEVICE_AVAILABLE, available);
     NUMBER(CL_DEVICE_COMPILER_AVAILABLE, compiler);
@@ -126,7 +129,8 @@ static size_t list_devices(cla_call *call, cl_device_id *devices)
         // A platform that is empty or broken must not hide the others.
         const cl_uint room = (cl_uint)(MAX_DEVICES - count);
         cl_uint found = 0;
-        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, room, devices + count, &found) == CL_SUCCESS)
+        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, room, devices + count, &found) ==
+            CL_SUCCESS)
             count += found < room ? found : room;
     }
     pthread_mutex_unlock(&first_use);
@@ -199,7 +203,8 @@ clattn_status clattn_device_find(const char *spec, cl_device_id *device)
             continue;
         }
         const size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s%zu: %s", used ? "; " : "", i, facts.info.name);
+        snprintf(names + used, sizeof names - used, "%s%zu: %s", used ? "; " : "", i,
+                 facts.info.name);
         if (matches(spec, i, &facts) && merit(&facts) > best) {
             best = merit(&facts);
             *device = all[i];
@@ -207,7 +212,9 @@ clattn_status clattn_device_find(const char *spec, cl_device_id *device)
     }
     if (!*device && !cla_ok(&queries))
         return queries.status;
-    if (cla_ensure(&call, count > 0, CLATTN_NO_DEVICE, "no OpenCL device was found; %s", install_advice))
-        cla_require(&call, *device, "no OpenCL device matches '%s'; the devices are %s", spec, names);
+    if (cla_ensure(&call, count > 0, CLATTN_NO_DEVICE, "no OpenCL device was found; %s",
+                   install_advice))
+        cla_require(&call, *device, "no OpenCL device matches '%s'; the devices are %s", spec,
+                    names);
     return call.status;
 }

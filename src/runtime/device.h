@@ -6,8 +6,8 @@
 
 typedef struct {
     clattn_device_info info;
-    char version[128];        // "OpenCL 1.2 ..."
-    bool usable;              // OpenCL 1.2 or later, available, and with a compiler
+    char version[128]; // "OpenCL 1.2 ..."
+    bool usable;       // OpenCL 1.2 or later, available, and with a compiler
     bool shares_host_memory;
     uint32_t clock_mhz;
     const char *sub_group_option; // the compiler option that sub-groups need; NULL without them

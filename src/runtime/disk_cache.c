@@ -47,7 +47,8 @@ cla_path cla_disk_cache_folder(const char *cache_dir)
 static cla_path entry_path(const char *folder, cla_hash key)
 {
     char name[KEY_DIGITS + sizeof suffix];
-    snprintf(name, sizeof name, "%016" PRIx64 "%016" PRIx64 "%s", key.words[0], key.words[1], suffix);
+    snprintf(name, sizeof name, "%016" PRIx64 "%016" PRIx64 "%s", key.words[0], key.words[1],
+             suffix);
     return cla_path_join(folder, name);
 }
 
@@ -62,7 +63,8 @@ unsigned char *cla_disk_cache_load(const char *folder, cla_hash key, size_t *siz
 {
     const cla_path path = entry_path(folder, key);
     size_t file_size = 0;
-    char *data = cla_folder_is_private(folder) ? cla_read_file(path.text, LIMIT_BYTES, &file_size) : NULL;
+    char *data =
+        cla_folder_is_private(folder) ? cla_read_file(path.text, LIMIT_BYTES, &file_size) : NULL;
     if (file_size > sizeof(entry_header)) {
         *size = file_size - sizeof(entry_header);
         const entry_header expected = header_for(key, data + sizeof expected, *size);
@@ -119,10 +121,12 @@ static void make_room(const char *folder, size_t size)
     }
 }
 
-bool cla_disk_cache_store(const char *folder, cla_hash key, const unsigned char *binary, size_t size)
+bool cla_disk_cache_store(const char *folder, cla_hash key, const unsigned char *binary,
+                          size_t size)
 {
     const entry_header header = header_for(key, binary, size);
-    if (size > LIMIT_BYTES - sizeof header || !cla_make_folder(folder) || !cla_folder_is_private(folder))
+    if (size > LIMIT_BYTES - sizeof header || !cla_make_folder(folder) ||
+        !cla_folder_is_private(folder))
         return false;
     unsigned char *entry = calloc(sizeof header + size, 1);
     if (!entry)

@@ -18,6 +18,7 @@ cla_path cla_disk_cache_folder(const char *cache_dir);
 // The entry's binary, to be freed; NULL if it is absent, damaged or foreign.
 unsigned char *cla_disk_cache_load(const char *folder, cla_hash key, size_t *size);
 
-bool cla_disk_cache_store(const char *folder, cla_hash key, const unsigned char *binary, size_t size);
+bool cla_disk_cache_store(const char *folder, cla_hash key, const unsigned char *binary,
+                          size_t size);
 
 #endif

@@ -23,7 +23,10 @@ void cla_fail(cla_call *call, clattn_status status, const char *format, ...)
 
 bool cla_cl_result(cla_call *call, cl_int result, const char *what)
 {
-#define CODE(code, status) {code, status, #code}
+#define CODE(code, status)                                                                         \
+    {                                                                                              \
+        code, status, #code                                                                        \
+    }
     static const struct {
         cl_int code;
         clattn_status status;
@@ -58,7 +61,8 @@ void *cla_allocate(cla_call *call, size_t count, size_t size)
         return NULL;
     void *memory = calloc(count ? count : 1, size);
     if (!memory)
-        cla_fail(call, CLATTN_OUT_OF_MEMORY, "no host memory for %zu items of %zu bytes", count, size);
+        cla_fail(call, CLATTN_OUT_OF_MEMORY, "no host memory for %zu items of %zu bytes", count,
+                 size);
     return memory;
 }
 
@@ -66,8 +70,9 @@ static size_t checked_size(cla_call *call, const void *given, const char *name)
 {
     uint32_t size = 0;
     memcpy(&size, given, sizeof size);
-    const bool sound = cla_require(call, size >= 8 && size <= MAX_STRUCT_SIZE && size % 4 == 0,
-                                   "%s->struct_size is %u; set it to the struct's sizeof", name, size);
+    const bool sound =
+        cla_require(call, size >= 8 && size <= MAX_STRUCT_SIZE && size % 4 == 0,
+                    "%s->struct_size is %u; set it to the struct's sizeof", name, size);
     return sound ? size : 0;
 }
 
@@ -79,9 +84,10 @@ bool cla_read_struct(cla_call *call, const void *given, void *own, size_t size, 
     const size_t given_size = checked_size(call, given, name);
     for (size_t i = size; i < given_size; i++)
         if (((const unsigned char *)given)[i] != 0)
-            cla_fail(call, CLATTN_UNSUPPORTED,
-                     "%s sets byte %zu, beyond the %zu that clattn %s knows; it needs a newer library",
-                     name, i, size, clattn_version());
+            cla_fail(
+                call, CLATTN_UNSUPPORTED,
+                "%s sets byte %zu, beyond the %zu that clattn %s knows; it needs a newer library",
+                name, i, size, clattn_version());
     if (cla_ok(call))
         memcpy(own, given, given_size < size ? given_size : size);
     return cla_ok(call);

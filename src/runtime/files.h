@@ -42,7 +42,8 @@ typedef struct {
     uint64_t size;
     int64_t age_seconds; // since it was written or touched
 } cla_file_entry;
-void cla_list_files(const char *folder, void (*visit)(void *user, const cla_file_entry *), void *user);
+void cla_list_files(const char *folder, void (*visit)(void *user, const cla_file_entry *),
+                    void *user);
 
 // These return a FILE *. Creating fails if the file exists.
 void *cla_open_file(const char *path);

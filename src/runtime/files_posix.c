@@ -51,7 +51,8 @@ bool cla_folder_is_private(const char *path)
            (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-void cla_list_files(const char *folder, void (*visit)(void *user, const cla_file_entry *), void *user)
+void cla_list_files(const char *folder, void (*visit)(void *user, const cla_file_entry *),
+                    void *user)
 {
     DIR *listing = opendir(folder);
     if (!listing)
@@ -61,7 +62,8 @@ void cla_list_files(const char *folder, void (*visit)(void *user, const cla_file
         struct stat status;
         if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISREG(status.st_mode))
-            visit(user, &(cla_file_entry){entry->d_name, (uint64_t)status.st_size, now - status.st_mtime});
+            visit(user, &(cla_file_entry){entry->d_name, (uint64_t)status.st_size,
+                                          now - status.st_mtime});
     }
     closedir(listing);
 }

@@ -36,16 +36,19 @@ void cla_kernels_free(cla_kernel *list)
     }
 }
 
-static bool load_binary(clattn_context *context, cla_kernel *kernel, cla_hash key, const char *options)
+static bool load_binary(clattn_context *context, cla_kernel *kernel, cla_hash key,
+                        const char *options)
 {
     size_t size = 0;
     unsigned char *binary = cla_disk_cache_load(context->cache_folder.text, key, &size);
     if (!binary)
         return false;
     const unsigned char *binaries[] = {binary};
-    kernel->program = clCreateProgramWithBinary(context->cl, 1, &context->device_id, &size, binaries, NULL, NULL);
+    kernel->program =
+        clCreateProgramWithBinary(context->cl, 1, &context->device_id, &size, binaries, NULL, NULL);
     free(binary);
-    if (kernel->program && clBuildProgram(kernel->program, 1, &context->device_id, options, NULL, NULL) == CL_SUCCESS)
+    if (kernel->program &&
+        clBuildProgram(kernel->program, 1, &context->device_id, options, NULL, NULL) == CL_SUCCESS)
         kernel->handle = clCreateKernel(kernel->program, kernel->source->name, NULL);
     if (!kernel->handle) {
         release_handles(kernel);
@@ -63,14 +66,17 @@ static bool store_binary(const clattn_context *context, cl_program program, cla_
     cl_device_id devices[MAX_DEVICES] = {NULL};
     size_t sizes[MAX_DEVICES] = {0}, listed = 0;
     unsigned char *binaries[MAX_DEVICES] = {NULL};
-    if (clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, &listed) != CL_SUCCESS)
+    if (clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, &listed) !=
+        CL_SUCCESS)
         return false;
     const size_t count = listed / sizeof(cl_device_id);
-    bool sound = clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof(size_t), sizes, NULL) == CL_SUCCESS;
+    bool sound = clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof(size_t), sizes,
+                                  NULL) == CL_SUCCESS;
     // Some drivers write through every pointer, although the standard lets one be NULL.
     for (size_t i = 0; sound && i < count; i++)
         sound = (binaries[i] = calloc(sizes[i] + 1, 1)) != NULL;
-    sound = sound && clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof(char *), binaries, NULL) == CL_SUCCESS;
+    sound = sound && clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof(char *),
+                                      binaries, NULL) == CL_SUCCESS;
     bool stored = false;
     for (size_t i = 0; i < count; i++) {
         if (sound && devices[i] == context->device_id && sizes[i] > 0)
@@ -84,12 +90,14 @@ static void fail_with_build_log(cla_call *call, const cla_kernel *kernel, const 
 {
     const clattn_context *context = call->context;
     size_t size = 0;
-    clGetProgramBuildInfo(kernel->program, context->device_id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    clGetProgramBuildInfo(kernel->program, context->device_id, CL_PROGRAM_BUILD_LOG, 0, NULL,
+                          &size);
     char *log = calloc(size + 1, 1);
     if (log)
-        clGetProgramBuildInfo(kernel->program, context->device_id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    cla_fail(call, CLATTN_BUILD_FAILED, "%s could not compile %s (%s): %s", context->device.info.name,
-             kernel->source->name, options, log ? log : "");
+        clGetProgramBuildInfo(kernel->program, context->device_id, CL_PROGRAM_BUILD_LOG, size, log,
+                              NULL);
+    cla_fail(call, CLATTN_BUILD_FAILED, "%s could not compile %s (%s): %s",
+             context->device.info.name, kernel->source->name, options, log ? log : "");
     free(log);
 }
 
@@ -118,7 +126,8 @@ static void build(cla_call *call, cla_kernel *kernel)
     const clattn_device_info *info = &context->device.info;
     char options[CLA_OPTIONS_SIZE + 64];
     // Some drivers print warnings to the application's stderr.
-    snprintf(options, sizeof options, "-w -DLANES=%d -DTEAM=%d %s", kernel->lanes, kernel->team, kernel->options);
+    snprintf(options, sizeof options, "-w -DLANES=%d -DTEAM=%d %s", kernel->lanes, kernel->team,
+             kernel->options);
     const char *const identity[] = {info->platform,          info->name,           info->driver,
                                     context->device.version, kernel->source->text, options};
     const cla_hash key = cla_hash_strings(identity, CLA_COUNT(identity));
@@ -126,7 +135,8 @@ static void build(cla_call *call, cla_kernel *kernel)
     if (caching && load_binary(context, kernel, key, options))
         return;
     if (compile(call, kernel, options) && caching && !store_binary(context, kernel->program, key))
-        cla_log(context, "could not cache %s in %s", kernel->source->name, context->cache_folder.text);
+        cla_log(context, "could not cache %s in %s", kernel->source->name,
+                context->cache_folder.text);
 }
 
 // Registers and local memory can make a kernel's own limits lower than the device's.
@@ -135,10 +145,10 @@ static bool fits(cla_call *call, const cla_kernel *kernel)
     const clattn_context *context = call->context;
     size_t team = 0;
     cl_ulong local_bytes = 0;
-    cla_cl(call, clGetKernelWorkGroupInfo, kernel->handle, context->device_id, CL_KERNEL_WORK_GROUP_SIZE,
-           sizeof team, &team, NULL);
-    cla_cl(call, clGetKernelWorkGroupInfo, kernel->handle, context->device_id, CL_KERNEL_LOCAL_MEM_SIZE,
-           sizeof local_bytes, &local_bytes, NULL);
+    cla_cl(call, clGetKernelWorkGroupInfo, kernel->handle, context->device_id,
+           CL_KERNEL_WORK_GROUP_SIZE, sizeof team, &team, NULL);
+    cla_cl(call, clGetKernelWorkGroupInfo, kernel->handle, context->device_id,
+           CL_KERNEL_LOCAL_MEM_SIZE, sizeof local_bytes, &local_bytes, NULL);
     return team >= (size_t)kernel->team && local_bytes <= context->device.info.local_memory_bytes;
 }
 
@@ -153,13 +163,14 @@ static bool build_largest_team(cla_call *call, cla_kernel *kernel)
         if (call->status == CLATTN_BUILD_FAILED && can_shrink)
             call->status = CLATTN_OK;
         else if (fits(call, kernel) ||
-                 !cla_ensure(call, can_shrink, CLATTN_UNSUPPORTED, "%s cannot run %s even with %d work-items",
+                 !cla_ensure(call, can_shrink, CLATTN_UNSUPPORTED,
+                             "%s cannot run %s even with %d work-items",
                              call->context->device.info.name, kernel->source->name, kernel->team))
             break;
         release_handles(kernel);
     }
-    return cla_cl(call, clGetKernelInfo, kernel->handle, CL_KERNEL_NUM_ARGS, sizeof kernel->argument_count,
-                  &kernel->argument_count, NULL);
+    return cla_cl(call, clGetKernelInfo, kernel->handle, CL_KERNEL_NUM_ARGS,
+                  sizeof kernel->argument_count, &kernel->argument_count, NULL);
 }
 
 const cla_kernel *cla_kernel_get(cla_call *call, const cla_source *source, int lanes, int team,
@@ -197,7 +208,8 @@ static const cla_kernel *of_both_shapes(cla_call *call, const cla_source *source
     const clattn_context *context = call->context;
     const int lanes = cla_lanes(context), team = context->gpu_shape ? PLAIN_TEAM : 1;
     if (reduces && team > 1 && context->tuning.gpu_sub_groups && context->device.sub_group_option)
-        return cla_kernel_get(call, source, lanes, team, "-DSUB_GROUPS=1 %s", context->device.sub_group_option);
+        return cla_kernel_get(call, source, lanes, team, "-DSUB_GROUPS=1 %s",
+                              context->device.sub_group_option);
     return cla_kernel_get(call, source, lanes, team, "-cl-std=CL1.2");
 }
 

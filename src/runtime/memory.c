@@ -14,13 +14,15 @@ static int64_t largest_buffer(const clattn_context *context)
 cl_mem cla_buffer_create(cla_call *call, int64_t bytes, const void *content, const char *name)
 {
     // Some drivers accept a buffer that is too large, and fail or corrupt later.
-    if (bytes == 0 || !cla_ensure(call, bytes <= largest_buffer(call->context), CLATTN_OUT_OF_MEMORY,
-                                  "%s needs %" PRId64 " bytes, and the largest buffer of %s has %" PRId64,
-                                  name, bytes, call->context->device.info.name, largest_buffer(call->context)))
+    if (bytes == 0 ||
+        !cla_ensure(call, bytes <= largest_buffer(call->context), CLATTN_OUT_OF_MEMORY,
+                    "%s needs %" PRId64 " bytes, and the largest buffer of %s has %" PRId64, name,
+                    bytes, call->context->device.info.name, largest_buffer(call->context)))
         return NULL;
     cl_int result = CL_SUCCESS;
-    cl_mem buffer = clCreateBuffer(call->context->cl, CL_MEM_READ_WRITE | (content ? CL_MEM_COPY_HOST_PTR : 0),
-                                   (size_t)bytes, (void *)content, &result);
+    cl_mem buffer =
+        clCreateBuffer(call->context->cl, CL_MEM_READ_WRITE | (content ? CL_MEM_COPY_HOST_PTR : 0),
+                       (size_t)bytes, (void *)content, &result);
     call->context->stats.buffers_created++;
     return cla_cl_result(call, result, "clCreateBuffer") ? buffer : NULL;
 }
@@ -57,7 +59,8 @@ static int best_fit(const cla_scratch *scratch, int64_t bytes)
     int best = -1;
     for (int i = scratch->borrowed; i < scratch->count; i++) {
         const int64_t size = scratch->slots[i].bytes;
-        if ((scratch->limit ? size == bytes : size >= bytes) && (best < 0 || size < scratch->slots[best].bytes))
+        if ((scratch->limit ? size == bytes : size >= bytes) &&
+            (best < 0 || size < scratch->slots[best].bytes))
             best = i;
     }
     return best;
@@ -88,7 +91,8 @@ static int add_slot(cla_call *call, int64_t bytes, const char *name)
     while (scratch->count > scratch->borrowed &&
            (scratch->count == CLA_SCRATCH_SLOTS || bytes > room - cla_scratch_held(scratch)))
         drop_slot(scratch, scratch->count - 1);
-    if (!cla_ensure(call, scratch->count < CLA_SCRATCH_SLOTS && bytes <= room - cla_scratch_held(scratch),
+    if (!cla_ensure(call,
+                    scratch->count < CLA_SCRATCH_SLOTS && bytes <= room - cla_scratch_held(scratch),
                     CLATTN_OUT_OF_MEMORY,
                     "%s needs %" PRId64 " bytes of scratch memory beside %" PRId64
                     " in use, and scratch_limit is %" PRId64,

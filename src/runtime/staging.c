@@ -23,7 +23,8 @@ static int64_t extent(const cla_view *view)
 {
     int64_t end = cla_min(view->offset, MAX_EXTENT) + 1;
     for (int axis = 0; axis < 4; axis++)
-        end += cla_min(cla_times(cla_max(view->shape[axis] - 1, 0), view->stride[axis]), MAX_EXTENT);
+        end +=
+            cla_min(cla_times(cla_max(view->shape[axis] - 1, 0), view->stride[axis]), MAX_EXTENT);
     return end;
 }
 
@@ -47,7 +48,8 @@ static bool check_type(cla_call *call, int32_t dtype, const char *name, int use)
     if (!cla_require(call, type, "%s has dtype %d, which is no clattn_dtype", name, dtype))
         return false;
     if (use & CLA_INTEGERS)
-        return cla_require(call, dtype == CLATTN_I32 || dtype == CLATTN_I64, "%s is %s; expected i32 or i64", name, type);
+        return cla_require(call, dtype == CLATTN_I32 || dtype == CLATTN_I64,
+                           "%s is %s; expected i32 or i64", name, type);
     return (use & CLA_ANY_TYPE) || cla_expect_float_type(call, dtype, name);
 }
 
@@ -59,13 +61,19 @@ cla_view cla_describe(cla_call *call, const clattn_tensor *tensor, const char *n
             cla_fail(call, CLATTN_INVALID_ARGUMENT, "%s is missing", name);
         return absent;
     }
-    if (!cla_require(call, tensor->rank >= 1 && tensor->rank <= CLATTN_MAX_RANK, "%s has rank %d; expected 1 to 4%s", name,
-                     tensor->rank, tensor->rank == -1 ? " (-1 marks a view that was made with bad arguments)" : "") ||
+    if (!cla_require(call, tensor->rank >= 1 && tensor->rank <= CLATTN_MAX_RANK,
+                     "%s has rank %d; expected 1 to 4%s", name, tensor->rank,
+                     tensor->rank == -1 ? " (-1 marks a view that was made with bad arguments)"
+                                        : "") ||
         !check_type(call, tensor->dtype, name, use))
         return absent;
 
     const clattn_tensor full = cla_with_strides(*tensor);
-    cla_view view = {.name = name, .offset = full.offset, .shape = {1, 1, 1, 1}, .dtype = full.dtype, .rank = full.rank};
+    cla_view view = {.name = name,
+                     .offset = full.offset,
+                     .shape = {1, 1, 1, 1},
+                     .dtype = full.dtype,
+                     .rank = full.rank};
     bool negative = view.offset < 0;
     int64_t volume = 1; // of the axes that are not empty
     for (int axis = 0; axis < full.rank; axis++) {
@@ -75,13 +83,15 @@ cla_view cla_describe(cla_call *call, const clattn_tensor *tensor, const char *n
         volume = cla_times(volume, cla_max(full.shape[axis], 1));
     }
     if (!cla_require(call, !negative && volume < MAX_EXTENT && extent(&view) < MAX_EXTENT,
-                     "%s has shape %s, strides %s and offset %" PRId64 "; none may be negative or reach 2^56", name,
-                     CLA_SHAPE_OF(&view), cla_format_shape(view.stride, view.rank).text, view.offset))
+                     "%s has shape %s, strides %s and offset %" PRId64
+                     "; none may be negative or reach 2^56",
+                     name, CLA_SHAPE_OF(&view), cla_format_shape(view.stride, view.rank).text,
+                     view.offset))
         return absent;
     const bool empty = cla_elements(view.shape) == 0;
     return cla_require(call, empty || !(use & CLA_OUT) || elements_are_distinct(&view),
-                       "the output %s has shape %s and strides %s, so its elements overlap", name, CLA_SHAPE_OF(&view),
-                       cla_format_shape(view.stride, view.rank).text) &&
+                       "the output %s has shape %s and strides %s, so its elements overlap", name,
+                       CLA_SHAPE_OF(&view), cla_format_shape(view.stride, view.rank).text) &&
                    cla_require(call, empty || !tensor->buffer != !tensor->host,
                                "%s must have either a buffer or a host pointer, and has %s", name,
                                tensor->buffer ? "both" : "neither")
@@ -95,14 +105,16 @@ static void check_buffer(cla_call *call, const cla_view *view, int use)
     cl_context owner = NULL;
     cl_mem_flags flags = 0;
     cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_SIZE, sizeof size, &size, NULL);
-    cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_CONTEXT, sizeof(cl_context), &owner, NULL);
+    cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_CONTEXT, sizeof(cl_context), &owner,
+           NULL);
     cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
     const uint64_t needed = (uint64_t)extent(view) * clattn_dtype_size(view->dtype);
     // Outputs are read too: by merging, accumulating and working in place.
     const cl_mem_flags forbidden = CL_MEM_WRITE_ONLY | (use & CLA_OUT ? CL_MEM_READ_ONLY : 0);
-    if (cla_require(call, owner == call->context->cl, "the buffer of %s belongs to another cl_context", view->name) &&
-        cla_require(call, needed <= size, "%s %s reaches byte %" PRIu64 " of a buffer of %zu", view->name,
-                    CLA_SHAPE_OF(view), needed, size) &&
+    if (cla_require(call, owner == call->context->cl,
+                    "the buffer of %s belongs to another cl_context", view->name) &&
+        cla_require(call, needed <= size, "%s %s reaches byte %" PRIu64 " of a buffer of %zu",
+                    view->name, CLA_SHAPE_OF(view), needed, size) &&
         (flags & forbidden) && ((use & CLA_IN) || (flags & CL_MEM_READ_ONLY)))
         cla_fail(call, CLATTN_INVALID_ARGUMENT, "the buffer of %s is %s", view->name,
                  flags & CL_MEM_READ_ONLY ? "CL_MEM_READ_ONLY" : "CL_MEM_WRITE_ONLY");
@@ -111,7 +123,8 @@ static void check_buffer(cla_call *call, const cla_view *view, int use)
 static int64_t row_offset(const cla_view *view, int64_t row)
 {
     return view->offset + row / view->shape[2] / view->shape[1] * view->stride[0] +
-           row / view->shape[2] % view->shape[1] * view->stride[1] + row % view->shape[2] * view->stride[2];
+           row / view->shape[2] % view->shape[1] * view->stride[1] +
+           row % view->shape[2] * view->stride[2];
 }
 
 // Moves elements between strided host memory and a packed copy.
@@ -122,8 +135,10 @@ static void repack(const struct cla_staged *staged, char *packed, bool to_packed
     const int64_t run = layout->stride[3] == 1 ? layout->shape[3] : 1;
     for (int64_t row = 0; row < layout->shape[0] * layout->shape[1] * layout->shape[2]; row++) {
         for (int64_t column = 0; column < layout->shape[3]; column += run, packed += run * size) {
-            char *strided = staged->host + (row_offset(layout, row) + column * layout->stride[3]) * size;
-            memcpy(to_packed ? packed : strided, to_packed ? strided : packed, (size_t)(run * size));
+            char *strided =
+                staged->host + (row_offset(layout, row) + column * layout->stride[3]) * size;
+            memcpy(to_packed ? packed : strided, to_packed ? strided : packed,
+                   (size_t)(run * size));
         }
     }
 }
@@ -138,7 +153,8 @@ static cla_view stage(cla_call *call, void *host, cla_view view, int use)
     struct cla_staged *staged = cla_allocate(call, 1, sizeof *staged);
     if (!staged)
         return view;
-    *staged = (struct cla_staged){.next = call->staged, .host = host, .layout = view, .download = use & CLA_OUT};
+    *staged = (struct cla_staged){
+        .next = call->staged, .host = host, .layout = view, .download = use & CLA_OUT};
     call->staged = staged;
     for (int axis = 0; axis < 4; axis++)
         if (view.stride[axis] == 0)
@@ -173,7 +189,8 @@ cla_view cla_bind(cla_call *call, const clattn_tensor *tensor, const char *name,
     return cla_ok(call) ? view : (cla_view){.name = name};
 }
 
-bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *lowest, int64_t *highest)
+bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *lowest,
+                    int64_t *highest)
 {
     if (!cla_ok(call) || !tensor->host || clattn_tensor_elements(*tensor) == 0)
         return false;
@@ -182,7 +199,8 @@ bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *
     *lowest = INT64_MAX;
     *highest = INT64_MIN;
     for (int64_t i = 0; cla_ok(&checked) && i < cla_elements(view.shape); i++) {
-        const int64_t at = row_offset(&view, i / view.shape[3]) + i % view.shape[3] * view.stride[3];
+        const int64_t at =
+            row_offset(&view, i / view.shape[3]) + i % view.shape[3] * view.stride[3];
         const int64_t value = view.dtype == CLATTN_I32 ? ((const int32_t *)tensor->host)[at]
                                                        : ((const int64_t *)tensor->host)[at];
         *lowest = cla_min(*lowest, value);

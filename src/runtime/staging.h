@@ -20,7 +20,8 @@ cla_view cla_bind(cla_call *call, const clattn_tensor *tensor, const char *name,
 cla_view cla_describe(cla_call *call, const clattn_tensor *tensor, const char *name, int use);
 
 // The smallest and largest element of a bound integer tensor, if it is in host memory.
-bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *lowest, int64_t *highest);
+bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *lowest,
+                    int64_t *highest);
 
 // Downloads the host outputs, unless the call failed, and releases the buffers.
 void cla_unstage(cla_call *call);

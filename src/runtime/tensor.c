@@ -20,7 +20,8 @@ const char *clattn_dtype_name(clattn_dtype dtype)
     return (size_t)dtype < CLA_COUNT(dtypes) ? dtypes[dtype].name : NULL;
 }
 
-clattn_tensor clattn_device_tensor(cl_mem buffer, clattn_dtype dtype, int32_t rank, const int64_t *shape)
+clattn_tensor clattn_device_tensor(cl_mem buffer, clattn_dtype dtype, int32_t rank,
+                                   const int64_t *shape)
 {
     if (rank < 1 || rank > CLATTN_MAX_RANK || !shape)
         return invalid;
@@ -29,7 +30,8 @@ clattn_tensor clattn_device_tensor(cl_mem buffer, clattn_dtype dtype, int32_t ra
     return tensor;
 }
 
-clattn_tensor clattn_host_tensor(const void *data, clattn_dtype dtype, int32_t rank, const int64_t *shape)
+clattn_tensor clattn_host_tensor(const void *data, clattn_dtype dtype, int32_t rank,
+                                 const int64_t *shape)
 {
     clattn_tensor tensor = clattn_device_tensor(NULL, dtype, rank, shape);
     tensor.host = (void *)data;
@@ -97,7 +99,8 @@ clattn_tensor clattn_tensor_heads(clattn_tensor tensor, int64_t heads)
 {
     if (tensor.rank == 0)
         return tensor;
-    if (tensor.rank != 3 || heads < 1 || tensor.shape[2] < 0 || tensor.shape[2] % heads != 0 || tensor.strides[2] < 0)
+    if (tensor.rank != 3 || heads < 1 || tensor.shape[2] < 0 || tensor.shape[2] % heads != 0 ||
+        tensor.strides[2] < 0)
         return invalid;
     tensor = cla_with_strides(tensor);
     tensor.rank = 4;

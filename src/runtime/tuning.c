@@ -49,11 +49,12 @@ static const parameter *find(cla_call *call, const char *name)
 bool cla_tuning_set(cla_call *call, cla_tuning *tuning, const char *name, int64_t value)
 {
     const parameter *which = find(call, name);
-    if (which && cla_require(call,
-                             value >= which->lowest && value <= which->highest &&
-                                 !(which->power_of_two && (value & (value - 1))),
-                             "%s is %" PRId64 "; it must be %sfrom %d to %d", name, value,
-                             which->power_of_two ? "a power of two " : "", which->lowest, which->highest))
+    if (which &&
+        cla_require(call,
+                    value >= which->lowest && value <= which->highest &&
+                        !(which->power_of_two && (value & (value - 1))),
+                    "%s is %" PRId64 "; it must be %sfrom %d to %d", name, value,
+                    which->power_of_two ? "a power of two " : "", which->lowest, which->highest))
         *field(tuning, which) = (int32_t)value;
     return cla_ok(call);
 }
@@ -69,7 +70,8 @@ static void parse_line(cla_call *call, const char *line, cla_tuning *tuning)
     const char *digits = line + length + strspn(line + length, blanks);
     char *end = NULL;
     const long long value = strtoll(digits, &end, 10);
-    const bool is_number = *digits >= '0' && *digits <= '9' && strchr("\n#", end[strspn(end, blanks)]);
+    const bool is_number =
+        *digits >= '0' && *digits <= '9' && strchr("\n#", end[strspn(end, blanks)]);
     if (strcmp(name, file_tag) == 0)
         cla_require(call, is_number && value >= 1 && value <= FILE_VERSION,
                     "it has version %lld, and this library reads up to %d", value, FILE_VERSION);
@@ -113,7 +115,8 @@ void cla_tuning_load(clattn_context *context)
         return;
     const char *text = strncmp(data, "\xef\xbb\xbf", 3) == 0 ? data + 3 : data;
     cla_call call = {0};
-    if (cla_require(&call, strncmp(text, file_tag, strlen(file_tag)) == 0, "it does not begin with %s", file_tag) &&
+    if (cla_require(&call, strncmp(text, file_tag, strlen(file_tag)) == 0,
+                    "it does not begin with %s", file_tag) &&
         cla_tuning_parse(&call, text, &context->tuning))
         cla_log(context, "tuning: read %s", path.text);
     else
@@ -156,8 +159,10 @@ clattn_status clattn_tuning_save(clattn_context *context, char *path, size_t cap
                                  *field(&context->tuning, &parameters[i]));
     const cla_path target = file_path(context);
     if (!target.text[0])
-        cla_fail(&call, CLATTN_WRITE_FAILED, "there is no folder for tuning files; set CLATTN_TUNING_DIR");
-    else if (!cla_make_folder(context->tuning_folder.text) || !cla_replace_file(target.text, text, used))
+        cla_fail(&call, CLATTN_WRITE_FAILED,
+                 "there is no folder for tuning files; set CLATTN_TUNING_DIR");
+    else if (!cla_make_folder(context->tuning_folder.text) ||
+             !cla_replace_file(target.text, text, used))
         cla_fail(&call, CLATTN_WRITE_FAILED, "%s could not be written", target.text);
     if (path)
         snprintf(path, capacity, "%s", target.text);

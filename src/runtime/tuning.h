@@ -8,7 +8,7 @@
 // Tuning files hold these names: add, but never remove one or narrow its range.
 #define CLA_TUNING_PARAMETERS(X)                                                                   \
     X(engine, CLATTN_ENGINE_FUSED, CLATTN_ENGINE_CLBLAST, false)                                   \
-    X(slice_mib, 1, 4096, false)                                                                  \
+    X(slice_mib, 1, 4096, false)                                                                   \
     X(launch_mflop, 1, 1 << 30, false)                                                             \
     X(cpu_vector_width, 4, 16, true)                                                               \
     X(cpu_tile_height, 4, 14, false)                                                               \

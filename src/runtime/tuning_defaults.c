@@ -13,7 +13,7 @@ static const struct {
 } rows[] = {
     {ANY, ANY, "", "",
      "engine 1\n slice_mib 256\n launch_mflop 2000\n"
-     "cpu_vector_width 4\n cpu_tile_height 6\n cpu_key_block 96\n cpu_strips 8\n"
+     "cpu_vector_width 4\n cpu_tile_height 6\n cpu_key_block 144\n cpu_strips 16\n"
      "cpu_linear_kib 256\n"
      "gpu_team 256\n gpu_attention_quads 1\n gpu_matmul_quads 1\n gpu_depth 16\n"
      "gpu_groups_per_unit 4\n gpu_sub_groups 1\n"
@@ -24,7 +24,7 @@ static const struct {
      "slice_mib 32\n launch_mflop 100000\n gpu_groups_per_unit 2\n clblast_tile 32\n"},
     {CLATTN_DEVICE_CPU, 8, "", "", "cpu_vector_width 8\n"},
     // AVX-512 has twice the registers.
-    {CLATTN_DEVICE_CPU, 16, "", "", "cpu_vector_width 16\n cpu_tile_height 12\n cpu_strips 4\n"},
+    {CLATTN_DEVICE_CPU, 16, "", "", "cpu_vector_width 16\n cpu_tile_height 12\n cpu_strips 8\n"},
 };
 
 cla_tuning cla_tuning_defaults(const cla_device *device)

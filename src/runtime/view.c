@@ -29,17 +29,20 @@ cla_view cla_reshape(cla_view view, const int64_t shape[4])
 
 cla_view cla_view_packed(cl_mem buffer, int32_t dtype, const int64_t shape[4], const char *name)
 {
-    return cla_reshape((cla_view){.buffer = buffer, .name = name, .dtype = dtype, .rank = 4}, shape);
+    return cla_reshape((cla_view){.buffer = buffer, .name = name, .dtype = dtype, .rank = 4},
+                       shape);
 }
 
 cla_view cla_view_create(cla_call *call, int32_t dtype, const int64_t shape[4], const char *name)
 {
-    return cla_view_packed(cla_buffer_create(call, cla_bytes(dtype, shape), NULL, name), dtype, shape, name);
+    return cla_view_packed(cla_buffer_create(call, cla_bytes(dtype, shape), NULL, name), dtype,
+                           shape, name);
 }
 
 cla_view cla_view_scratch(cla_call *call, int32_t dtype, const int64_t shape[4], const char *name)
 {
-    return cla_view_packed(cla_scratch_take(call, cla_bytes(dtype, shape), name), dtype, shape, name);
+    return cla_view_packed(cla_scratch_take(call, cla_bytes(dtype, shape), name), dtype, shape,
+                           name);
 }
 
 cla_view cla_narrow(cla_view view, int axis, int64_t first, int64_t count)
@@ -122,14 +125,16 @@ bool cla_same_view(const cla_view *a, const cla_view *b)
 
 view_params cla_view_params(const cla_view *view)
 {
-    view_params params = {.offset = view->offset, .type = cla_present(view) ? view->dtype : TYPE_ABSENT};
+    view_params params = {.offset = view->offset,
+                          .type = cla_present(view) ? view->dtype : TYPE_ABSENT};
     memcpy(params.stride, view->stride, sizeof params.stride);
     return params;
 }
 
 clattn_tensor cla_view_tensor(const cla_view *view, int32_t rank)
 {
-    clattn_tensor tensor = {.buffer = view->buffer, .offset = view->offset, .dtype = view->dtype, .rank = rank};
+    clattn_tensor tensor = {
+        .buffer = view->buffer, .offset = view->offset, .dtype = view->dtype, .rank = rank};
     for (int axis = 0; axis < rank; axis++) {
         tensor.shape[axis] = view->shape[4 - rank + axis];
         tensor.strides[axis] = view->stride[4 - rank + axis];
@@ -142,25 +147,28 @@ cla_shape_text cla_format_shape(const int64_t shape[4], int32_t rank)
     cla_shape_text result = {"["};
     size_t used = 1;
     for (int axis = 4 - rank; axis < 4; axis++)
-        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%" PRId64 "%s", shape[axis],
-                                 axis < 3 ? ", " : "");
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%" PRId64 "%s",
+                                 shape[axis], axis < 3 ? ", " : "");
     snprintf(result.text + used, sizeof result.text - used, "]");
     return result;
 }
 
-bool cla_expect_shape(cla_call *call, const cla_view *view, const char *axes, const int64_t shape[4])
+bool cla_expect_shape(cla_call *call, const cla_view *view, const char *axes,
+                      const int64_t shape[4])
 {
     int32_t rank = 1;
     for (const char *c = axes; *c; c++)
         rank += *c == ',';
     while (rank < 4 && shape[3 - rank] != 1)
         rank++;
-    return cla_require(call, !cla_present(view) || memcmp(view->shape, shape, sizeof view->shape) == 0,
+    return cla_require(call,
+                       !cla_present(view) || memcmp(view->shape, shape, sizeof view->shape) == 0,
                        "%s has shape %s; expected %s = %s", view->name, CLA_SHAPE_OF(view), axes,
                        cla_format_shape(shape, rank).text);
 }
 
-bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int lowest, int highest)
+bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int lowest,
+                     int highest)
 {
     return cla_require(call, !cla_present(view) || (view->rank >= lowest && view->rank <= highest),
                        "%s has shape %s; expected %s", view->name, CLA_SHAPE_OF(view), axes);
@@ -169,11 +177,13 @@ bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int
 bool cla_expect_float_type(cla_call *call, int32_t dtype, const char *name)
 {
     return cla_require(call, cla_is_float(dtype), "%s is %s (%d); expected f32, f16 or bf16", name,
-                       clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype", dtype);
+                       clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype",
+                       dtype);
 }
 
 bool cla_expect_matrix(cla_call *call, const cla_view *view, const char *axes)
 {
-    return cla_require(call, !cla_present(view) || (view->rank == 2 && cla_elements(view->shape) > 0),
-                       "%s has shape %s; expected %s, with no size of 0", view->name, CLA_SHAPE_OF(view), axes);
+    return cla_require(
+        call, !cla_present(view) || (view->rank == 2 && cla_elements(view->shape) > 0),
+        "%s has shape %s; expected %s, with no size of 0", view->name, CLA_SHAPE_OF(view), axes);
 }

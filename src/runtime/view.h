@@ -81,8 +81,10 @@ cla_shape_text cla_format_shape(const int64_t shape[4], int32_t rank);
 #define CLA_SHAPE_OF(view) cla_format_shape((view)->shape, (view)->rank).text
 
 // These checks pass an absent view. `axes` names the axes for the message, as "[B, Lk]".
-bool cla_expect_shape(cla_call *call, const cla_view *view, const char *axes, const int64_t shape[4]);
-bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int lowest, int highest);
+bool cla_expect_shape(cla_call *call, const cla_view *view, const char *axes,
+                      const int64_t shape[4]);
+bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int lowest,
+                     int highest);
 bool cla_expect_matrix(cla_call *call, const cla_view *view, const char *axes); // and not empty
 bool cla_expect_float_type(cla_call *call, int32_t dtype, const char *name);
 

@@ -1,0 +1,143 @@
+#include "machine.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CHAINS = 12, ROUNDS = 4096, GPU_TEAM = 256, READ_STREAMS = 4 };
+
+// Twelve chains cover the latency of two FMA units. A CPU's work-item reads four runs of its own,
+// which keeps more cache lines in flight than one; a GPU's read side by side.
+static const char source[] =
+    "#define EACH(count) _Pragma(\"unroll\") for (int i = 0; i < count; i++)\n"
+    "kernel void arithmetic(global VECTOR *data, float factor) {\n"
+    "    VECTOR sums[CHAINS], total = 0;\n"
+    "    EACH(CHAINS) sums[i] = data[i];\n"
+    "    _Pragma(\"unroll 4\") for (int round = 0; round < ROUNDS; round++)\n"
+    "        EACH(CHAINS) sums[i] = sums[i] * factor + factor;\n"
+    "    EACH(CHAINS) total += sums[i];\n"
+    "    data[CHAINS + get_global_id(0)] = total;\n"
+    "}\n"
+    "kernel void reading(global VECTOR *data, int run) {\n"
+    "    const size_t team = get_local_size(0);\n"
+    "    global VECTOR *own = data + get_group_id(0) * team * run * STREAMS + get_local_id(0);\n"
+    "    VECTOR sums[STREAMS], total = 0;\n"
+    "    EACH(STREAMS) sums[i] = 0;\n"
+    "    for (int step = 0; step < run; step++)\n"
+    "        EACH(STREAMS) sums[i] += own[(i * run + step) * team];\n"
+    "    EACH(STREAMS) total += sums[i];\n"
+    "    *own = total;\n"
+    "}\n";
+
+void require(clattn_status status)
+{
+    if (status == CLATTN_OK)
+        return;
+    fprintf(stderr, "%s: %s\n", clattn_status_name(status), clattn_last_error());
+    exit(EXIT_FAILURE);
+}
+
+static void check(cla_trial *trial, cl_int result)
+{
+    char message[64];
+    snprintf(message, sizeof message, "a kernel of the benchmark failed with OpenCL error %d",
+             (int)result);
+    if (result != CL_SUCCESS) {
+        clattn_set_last_error(message);
+        cla_try(trial, CLATTN_DRIVER_FAILED);
+    }
+}
+
+static void release_kernel(void *kernel)
+{
+    clReleaseKernel(kernel);
+}
+
+static void release_tensor(void *tensor)
+{
+    clattn_tensor_destroy(tensor);
+}
+
+cl_kernel build_kernel(cla_trial *trial, const char *text, const char *name, const char *options)
+{
+    cl_int result = CL_SUCCESS;
+    cl_program program = clCreateProgramWithSource(
+        clattn_context_cl_context(cla_trial_context(trial)), 1, &text, NULL, &result);
+    check(trial, result);
+    result = clBuildProgram(program, 0, NULL, options, NULL, NULL);
+    cl_kernel kernel = result == CL_SUCCESS ? clCreateKernel(program, name, &result) : NULL;
+    clReleaseProgram(program);
+    check(trial, result);
+    cla_trial_defer(trial, release_kernel, kernel);
+    return kernel;
+}
+
+void set_argument(cla_trial *trial, cl_kernel kernel, cl_uint index, size_t size, const void *value)
+{
+    check(trial, clSetKernelArg(kernel, index, size, value));
+}
+
+void enqueue(cla_trial *trial, cl_kernel kernel, size_t items, size_t team)
+{
+    check(trial, clEnqueueNDRangeKernel(clattn_context_queue(cla_trial_context(trial)), kernel, 1,
+                                        NULL, &items, team ? &team : NULL, 0, NULL, NULL));
+}
+
+typedef struct {
+    cl_kernel kernel;
+    size_t items, team;
+} launch;
+
+static void run(cla_trial *trial, void *state)
+{
+    const launch *work = state;
+    enqueue(trial, work->kernel, work->items, work->team);
+}
+
+// A ceiling is the best run, not the usual one.
+static double least_seconds(cla_trial *trial, launch work)
+{
+    cla_timing timing = {0.5};
+    const cla_timer timer = cla_timer_for(&timing);
+    timer.measure(trial, run, &work, timer.user);
+    return timing.least_ms / 1e3;
+}
+
+void measure_peaks(cla_trial *trial, const void *spec)
+{
+    machine_peaks *peaks = (machine_peaks *)spec;
+    clattn_context *context = cla_trial_context(trial);
+    clattn_device_info info = {sizeof info};
+    int64_t width = 4;
+    cla_try(trial, clattn_device_describe(clattn_context_device(context), &info));
+    const bool cpu = info.type == CLATTN_DEVICE_CPU;
+    if (cpu)
+        cla_try(trial, clattn_tuning_get(context, "cpu_vector_width", &width));
+    const size_t team = cpu ? 1 : (size_t)fmin(GPU_TEAM, (double)info.max_work_group_size);
+
+    const int64_t floats =
+        (int64_t)fmin(0x1p27, exp2(floor(log2((double)info.max_allocation_bytes / 8))));
+    clattn_tensor *data = cla_trial_memory(trial, 1, sizeof *data);
+    const clattn_tensor zeros =
+        clattn_host_tensor(cla_trial_memory(trial, floats, sizeof(float)), CLATTN_F32, 1, &floats);
+    cla_trial_defer(trial, release_tensor, data);
+    cla_try(trial, clattn_tensor_upload(context, &zeros, CLATTN_F32, data));
+    char options[128];
+    snprintf(options, sizeof options, "-w -DVECTOR=float%d -DCHAINS=%d -DROUNDS=%d -DSTREAMS=%d",
+             (int)width, CHAINS, ROUNDS, READ_STREAMS);
+
+    const cl_int steps = cpu ? 4096 : 16;
+    const launch reading = {build_kernel(trial, source, "reading", options),
+                            (size_t)(floats / width / steps / READ_STREAMS) / team * team, team};
+    set_argument(trial, reading.kernel, 0, sizeof(cl_mem), &data->buffer);
+    set_argument(trial, reading.kernel, 1, sizeof steps, &steps);
+    peaks->gigabytes = (double)reading.items * steps * READ_STREAMS * (double)width *
+                       sizeof(float) / least_seconds(trial, reading) / 1e9;
+
+    const launch arithmetic = {build_kernel(trial, source, "arithmetic", options),
+                               (size_t)info.compute_units * (cpu ? 1024 : 16) * team, team};
+    set_argument(trial, arithmetic.kernel, 0, sizeof(cl_mem), &data->buffer);
+    set_argument(trial, arithmetic.kernel, 1, sizeof(float), &(float){0.5F});
+    peaks->gflops = 2.0 * (double)arithmetic.items * CHAINS * ROUNDS * (double)width /
+                    least_seconds(trial, arithmetic) / 1e9;
+}
