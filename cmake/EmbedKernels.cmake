@@ -27,6 +27,7 @@ foreach(path IN LISTS programs)
   get_filename_component(name "${path}" NAME_WE)
   set_property(GLOBAL PROPERTY seen "")
   expand("${path}" text)
+  file(WRITE "${OUTPUT}/programs/${name}.cl" "${text}") # what line numbers in a build log refer to
   string(HEX "${text}" bytes)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
   string(APPEND header "extern const cla_source cla_source_${name};\n")

@@ -28,6 +28,7 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
     local long row_starts[ROWS];
     local int bounds[4];
 
+    p.score.flags &= OPTIONS; // the code of the others, and its registers, fall away
     const score_data data = SCORE_DATA;
     const score_params *score = &p.score;
     const attention_unit unit = locate_unit(&p, THIS_UNIT);

@@ -29,6 +29,7 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
     local int bounds[4];
     local float4 *q_tile = stage, *k_tile = stage + DEPTH * ROW_PITCH, *v_tile = stage;
 
+    p.score.flags &= OPTIONS; // the code of the others, and its registers, fall away
     const score_data data = SCORE_DATA;
     const attention_unit unit = locate_unit(&p, THIS_UNIT);
     softmax_state softmax;

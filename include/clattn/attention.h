@@ -35,9 +35,10 @@ typedef struct clattn_attention_args {
     clattn_tensor lse;
 } clattn_attention_args;
 
-/** Creates a plan and compiles its kernels. A few small helpers (for the weights output, T5's
- * table, uniform rows and conversions) compile at first use, as do CLBlast's kernels, and some
- * drivers compile again at first launch. clattn_attention_warm_up() gets all that over with. */
+/** Creates a plan and compiles its kernels. Some compile at first use instead: small helpers (for
+ * the weights output, T5's table, uniform rows and conversions), a GPU's kernels for biases, dense
+ * masks and dropout, and CLBlast's. Some drivers also compile again at first launch.
+ * clattn_attention_warm_up() gets that over with. */
 CLATTN_API clattn_status clattn_attention_create(clattn_context *context,
                                                  const clattn_attention_desc *desc,
                                                  clattn_attention **plan);

@@ -35,10 +35,13 @@ typedef WIDE(ulong) ulongv;
 
 #if LANES == 4
 #define LANE_INDEX ((int4)(0, 1, 2, 3))
+#define NEXT_LANES(v) (v).s1230
 #elif LANES == 8
 #define LANE_INDEX ((int8)(0, 1, 2, 3, 4, 5, 6, 7))
+#define NEXT_LANES(v) (v).s12345670
 #else
 #define LANE_INDEX ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
+#define NEXT_LANES(v) (v).s123456789abcdef0
 #endif
 
 // OpenCL C 1.2 cannot index a vector with a variable.
@@ -173,7 +176,7 @@ INLINE void store_lanes(int type, global void *data, long at, long step, long co
     if (step != 1 || count < LANES) {
         for (int l = 0; l < LANES && l < count; l++) {
             store_float(type, data, at + l * step, values.s0);
-            values = shuffle(values, as_uintv(LANE_INDEX + 1));
+            values = NEXT_LANES(values);
         }
     } else if (type == TYPE_F32) {
         storev(values, 0, (global float *)data + at);

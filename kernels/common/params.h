@@ -3,7 +3,7 @@
 #ifndef CLATTN_KERNEL_PARAMS_H
 #define CLATTN_KERNEL_PARAMS_H
 
-#ifdef __OPENCL_VERSION__
+#ifdef LANES // every kernel is built with it
 typedef int i32;
 typedef uint u32;
 typedef long i64;

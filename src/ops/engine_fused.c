@@ -14,12 +14,22 @@ enum {
 #define TYPE_VALUES(desc)                                                                          \
     (int)(desc)->head_size, (int)(desc)->value_size, (desc)->dtype, (desc)->kv_dtype
 
-static cla_fused_plan rows_plan(cla_call *call, const clattn_attention_desc *desc)
+// On a GPU, an option that is off still holds its registers. So each kernel has two forms: one with
+// the everyday options, and one with all.
+static int compiled_options(int flags)
+{
+    const int rare = (SCORE_PER_ELEMENT & ~SCORE_KEY_MASK) | SCORE_DROPOUT | SCORE_RELATIVE_KEYS |
+                     SCORE_RELATIVE_VALUES;
+    return flags & rare ? -1 : ~rare;
+}
+
+static cla_fused_plan rows_plan(cla_call *call, const clattn_attention_desc *desc, int flags)
 {
     const clattn_context *context = call->context;
     if (context->gpu_shape)
         return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_gpu, 4, 64,
-                                               TYPE_OPTIONS, TYPE_VALUES(desc)),
+                                               TYPE_OPTIONS " -DOPTIONS=%d", TYPE_VALUES(desc),
+                                               compiled_options(flags)),
                                 FEW_ROWS_GPU, FEW_ROWS_GPU};
     const int rows =
         (int)cla_clamp(CPU_STRIP_FLOATS / (desc->head_size + desc->value_size), 1, CPU_FEW_ROWS);
@@ -36,7 +46,7 @@ static int64_t gpu_tile_bytes(int team, const cla_tuning *tuning, int64_t value_
     return (keys * (rows + 4) + stage + team + 3 * rows + 4) * (int64_t)sizeof(float);
 }
 
-static cla_fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc *desc)
+static cla_fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc *desc, int flags)
 {
     const cla_tuning *tuning = &call->context->tuning;
     const int64_t local_bytes = (int64_t)call->context->device.info.local_memory_bytes;
@@ -45,10 +55,11 @@ static cla_fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc
            gpu_tile_bytes(team, tuning, desc->value_size) > local_bytes)
         team /= 2;
     if (team < CLA_SMALLEST_TEAM || desc->value_size > GPU_TILE_VALUE_LIMIT)
-        return rows_plan(call, desc);
-    const cla_kernel *kernel = cla_kernel_get(
-        call, &cla_source_attention_tiles_gpu, 4, team, TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d",
-        TYPE_VALUES(desc), tuning->gpu_attention_quads, tuning->gpu_depth);
+        return rows_plan(call, desc, flags);
+    const cla_kernel *kernel =
+        cla_kernel_get(call, &cla_source_attention_tiles_gpu, 4, team,
+                       TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d -DOPTIONS=%d", TYPE_VALUES(desc),
+                       tuning->gpu_attention_quads, tuning->gpu_depth, compiled_options(flags));
     const int rows = TILE_ROWS(kernel ? kernel->team : team, tuning->gpu_attention_quads);
     return (cla_fused_plan){kernel, rows, rows};
 }
@@ -68,12 +79,12 @@ cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source,
         strip, strips * strip};
 }
 
-static cla_fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *desc)
+static cla_fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *desc, int flags)
 {
     if (call->context->gpu_shape)
-        return gpu_tiles_plan(call, desc);
+        return gpu_tiles_plan(call, desc, flags);
     if (cla_max(desc->head_size, desc->value_size) > CLA_CPU_TILE_HEAD_LIMIT)
-        return rows_plan(call, desc);
+        return rows_plan(call, desc, flags);
     return cla_strip_plan(call, &cla_source_attention_tiles_cpu, desc);
 }
 
@@ -87,8 +98,8 @@ clattn_attention_desc cla_desc_of(const cla_problem *problem)
 
 void cla_fused_prepare(cla_call *call, const clattn_attention_desc *desc)
 {
-    tiles_plan(call, desc);
-    rows_plan(call, desc);
+    tiles_plan(call, desc, 0);
+    rows_plan(call, desc, 0);
     cla_kernel_plain(call, &cla_source_combine_splits);
 }
 
@@ -98,8 +109,8 @@ static cla_fused_plan choose_plan(cla_call *call, const cla_problem *problem)
     const clattn_attention_desc desc = cla_desc_of(problem);
     const int few = call->context->gpu_shape ? 2 * FEW_ROWS_GPU : cla_lanes(call->context);
     const bool relative = score->flags & (SCORE_RELATIVE_KEYS | SCORE_RELATIVE_VALUES);
-    return relative || score->group * score->queries <= few ? rows_plan(call, &desc)
-                                                            : tiles_plan(call, &desc);
+    return relative || score->group * score->queries <= few ? rows_plan(call, &desc, score->flags)
+                                                            : tiles_plan(call, &desc, score->flags);
 }
 
 int64_t cla_wanted_units(const clattn_context *context)

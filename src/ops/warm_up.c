@@ -14,6 +14,8 @@ clattn_status cla_warm_up(clattn_status (*run)(void *object, const cla_warm_run 
     float *weights = cla_allocate(&call, (size_t)(CLA_WARM_KEYS * heads), sizeof(float));
     const cla_warm_run runs[] = {
         {MANY_QUERIES, zeros, results, .scores = {sizeof(clattn_scores)}},
+        {MANY_QUERIES, zeros, results, .scores = {sizeof(clattn_scores), .softcap = 1}},
+        {1, zeros, results, .scores = {sizeof(clattn_scores)}},
         {1, zeros, results,
          clattn_host_tensor(weights, CLATTN_F32, CLATTN_SHAPE(1, heads, 1, CLA_WARM_KEYS)),
          .scores = {sizeof(clattn_scores), CLATTN_UNIFORM_EMPTY_ROWS,

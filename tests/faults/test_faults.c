@@ -1,0 +1,243 @@
+// Every OpenCL call and allocation fails in turn; and devices and disks that misbehave.
+#include "shim.h"
+#include "small_layer.h"
+
+#include <malloc.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+extern char **environ;
+
+enum { L = 11, VALUES = L * SMALL_WIDTH };
+
+static const char *program, *cache_folder;
+static clattn_context *warm_context;
+static uint64_t programs_compiled;
+
+// A scenario uses no assertion, since Check allocates too. It leaves VALUES results.
+typedef clattn_status scenario(float *results);
+
+#define TRY(call) status = status ? status : (call)
+
+static clattn_status from_a_cold_start(float *results)
+{
+    clattn_context *context = NULL;
+    clattn_context_stats stats = {sizeof stats};
+    const clattn_context_desc desc = {sizeof desc, CLATTN_CONTEXT_NO_TUNING_FILE,
+                                      .cache_dir = cache_folder};
+    const clattn_tensor source = clattn_host_tensor((int32_t[VALUES]){7, 8}, CLATTN_I32,
+                                                    CLATTN_SHAPE(VALUES)),
+                        target = HOST(results, VALUES);
+    clattn_status status = clattn_context_create(&desc, &context);
+    TRY(clattn_copy(context, &source, &target, NULL));
+    TRY(clattn_context_get_stats(context, &stats));
+    programs_compiled = stats.programs_compiled;
+    clattn_context_destroy(context);
+    return status;
+}
+
+static clattn_status with_an_empty_cache(float *results)
+{
+    clattn_program_cache_clear(cache_folder);
+    return from_a_cold_start(results);
+}
+
+static clattn_status on_the_applications_queue(float *results)
+{
+    clattn_context *context = NULL;
+    const clattn_context_desc desc = {sizeof desc, CLATTN_CONTEXT_NO_TUNING_FILE,
+                                      .queue = clattn_context_queue(warm_context)};
+    const clattn_status status = clattn_context_create(&desc, &context);
+    results[0] = clattn_context_queue(context) == desc.queue ? 1.0F : 0.0F;
+    clattn_context_destroy(context);
+    return status;
+}
+
+static clattn_status through_a_layer(float *results)
+{
+    float x[VALUES];
+    fill(x, VALUES, 1);
+    clattn_layer *layer = NULL;
+    clattn_tensor hidden = {0};
+    cl_event event = NULL;
+    clattn_layer_args args = small_args(x, results, 1, L);
+    const clattn_tensor result = args.out;
+    clattn_status status = create_small_layer(warm_context, &layer);
+    TRY(clattn_tensor_create(warm_context, CLATTN_F32, result.rank, result.shape, &hidden));
+    TRY(clattn_layer_create_cache(layer, 1, L, &args.cache));
+    args.out = hidden;
+    TRY(clattn_layer_run(layer, &args, NULL, &(clattn_sync){sizeof(clattn_sync), .event = &event}));
+    TRY(clattn_kv_cache_reorder(args.cache, (int64_t[]){0},
+                                &(clattn_sync){sizeof(clattn_sync), 1, &event}));
+    clattn_kv_cache_destroy(args.cache);
+    args.cache = NULL;
+    TRY(clattn_layer_backward(layer, &args, NULL,
+                              &(clattn_layer_grads){sizeof(clattn_layer_grads), 0, hidden, result},
+                              NULL, NULL, NULL));
+    if (event)
+        clReleaseEvent(event);
+    clattn_tensor_destroy(&hidden);
+    clattn_layer_destroy(layer);
+    clattn_context_release_scratch(warm_context);
+    return status;
+}
+
+static void fail_each_call(scenario *run)
+{
+    float expected[VALUES] = {0};
+    assert_ok(run(expected));
+    long refused = 0;
+    for (long call = 1;; call++) {
+        float got[VALUES] = {0};
+        clattn_set_last_error("");
+        shim = (shim_state){.countdown = call};
+        const clattn_status status = run(got);
+        const shim_state after = shim;
+        shim.countdown = 0;
+        ck_assert_msg(after.references == 0 && after.blocks == 0,
+                      "call %ld, %s, left %ld references and %ld blocks", call,
+                      after.failed ? after.failed : "none", after.references, after.blocks);
+        // Some failures are harmless, as when the disk cache cannot be read; the result is then
+        // right.
+        if (status == CLATTN_OK)
+            assert_close(got, expected, VALUES, 0);
+        else
+            ck_assert_msg(after.failed && *clattn_last_error() && status != CLATTN_DEVICE_LOST,
+                          "call %ld: %s", call, clattn_last_error());
+        refused += status != CLATTN_OK;
+        if (!after.failed)
+            break;
+    }
+    ck_assert_int_gt(refused, 10);
+}
+
+START_TEST(every_failure_is_a_status_and_leaks_nothing)
+{
+    scenario *const scenarios[] = {through_a_layer, on_the_applications_queue, from_a_cold_start,
+                                   with_an_empty_cache};
+    warm_context = test_context();
+    cache_folder = temporary("cache");
+    fail_each_call(scenarios[_i]);
+}
+END_TEST
+
+START_TEST(a_lost_device_stays_lost)
+{
+    float results[VALUES];
+    warm_context = new_context((clattn_context_desc){0});
+    shim.device_lost = true;
+    assert_fails(through_a_layer(results), CLATTN_DEVICE_LOST, "is lost");
+    shim.device_lost = false;
+    assert_fails(through_a_layer(results), CLATTN_DEVICE_LOST, "create a new context");
+    clattn_context_destroy(warm_context);
+}
+END_TEST
+
+START_TEST(a_thousand_rounds_leave_memory_flat)
+{
+    float results[VALUES];
+    size_t before = 0;
+    warm_context = test_context();
+    for (int round = -20; round < 1000; round++) {
+        before = round == 0 ? mallinfo2().uordblks : before;
+        assert_ok(through_a_layer(results));
+        assert_ok(on_the_applications_queue(results));
+    }
+    assert_ok(clattn_context_finish(warm_context));
+    ck_assert_uint_lt(mallinfo2().uordblks, before + 100000);
+}
+END_TEST
+
+START_TEST(work_fits_a_small_largest_allocation)
+{
+    shim = (shim_state){.max_allocation = 200000};
+    clattn_context *context = new_context((clattn_context_desc){0});
+    shim.max_allocation = 0;
+    assert_ok(trial_on(context, cla_layer_trial,
+                       &(cla_layer_case){{6, 2, 1, 200, 200, 20, 12, CLA_WITH_CAUSAL}, {18}}, 1));
+    ck_assert_uint_le(shim.largest_buffer, 200000);
+    assert_fails(trial_on(context, cla_linear_trial, &(cla_linear_case){300, 300, 3}, 1),
+                 CLATTN_OUT_OF_MEMORY, "largest buffer");
+    clattn_context_destroy(context);
+}
+END_TEST
+
+START_TEST(teams_shrink_to_what_a_kernel_allows)
+{
+    clattn_context *context = new_context((clattn_context_desc){.kernel_shape = CLATTN_SHAPE_GPU});
+    shim = (shim_state){.kernel_team = 40};
+    const clattn_status status =
+        trial_on(context, cla_layer_trial,
+                 &(cla_layer_case){{1, 2, 1, 40, 40, 20, 12, CLA_WITH_CAUSAL}, {18}}, 1);
+    shim.kernel_team = 0;
+    assert_ok(status);
+    ck_assert_uint_eq(shim.largest_team, 32);
+    clattn_context_destroy(context);
+}
+END_TEST
+
+static bool compiles(void)
+{
+    float results[VALUES];
+    assert_ok(from_a_cold_start(results));
+    ck_assert(results[1] == 8);
+    return programs_compiled > 0;
+}
+
+START_TEST(the_cache_survives_a_full_disk_a_kill_and_a_new_driver)
+{
+    cache_folder = temporary("troubled");
+    float results[VALUES];
+    shim = (shim_state){.disk = DISK_FULL};
+    const clattn_status status = from_a_cold_start(results);
+    shim.disk = DISK_FINE;
+    assert_ok(status);
+
+    pid_t child = 0;
+    int ending = 0;
+    ck_assert_int_eq(
+        posix_spawn(&child, program, NULL, NULL,
+                    (char *[]){(char *)program, "--die-writing", (char *)cache_folder, NULL},
+                    environ),
+        0);
+    ck_assert(waitpid(child, &ending, 0) == child && WIFSIGNALED(ending) &&
+              WTERMSIG(ending) == SIGKILL);
+    clattn_program_cache_info info = {sizeof info};
+    assert_ok(clattn_program_cache_describe(cache_folder, &info));
+    ck_assert_uint_eq(info.programs, 0);
+    ck_assert(compiles() && !compiles());
+    shim.driver_initial = '#';
+    ck_assert(compiles() && !compiles());
+    shim.driver_initial = 0;
+}
+END_TEST
+
+static void add_calls(TCase *group)
+{
+    ADD_TESTS(
+        group,
+        {every_failure_is_a_status_and_leaks_nothing, test_engine() == CLATTN_ENGINE_FUSED ? 4 : 1},
+        {work_fits_a_small_largest_allocation});
+}
+
+static void add_surroundings(TCase *group)
+{
+    ADD_TESTS(group, {a_lost_device_stays_lost}, {a_thousand_rounds_leave_memory_flat},
+              {teams_shrink_to_what_a_kernel_allows},
+              {the_cache_survives_a_full_disk_a_kill_and_a_new_driver});
+}
+
+int main(int count, char **arguments)
+{
+    program = arguments[0];
+    if (count == 3 && strcmp(arguments[1], "--die-writing") == 0) {
+        cache_folder = arguments[2];
+        shim.disk = DISK_KILLS;
+        return (int)from_a_cold_start((float[VALUES]){0});
+    }
+    return run_groups(
+        (const test_group[]){{"calls", add_calls}, {"surroundings", add_surroundings}}, 2, count,
+        arguments);
+}

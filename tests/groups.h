@@ -1,0 +1,16 @@
+// The groups of clattn-tests; each is in test_NAME.c.
+#ifndef TEST_GROUPS_H
+#define TEST_GROUPS_H
+
+#include "support.h"
+
+#define TEST_GROUPS(X)                                                                             \
+    X(attention)                                                                                   \
+    X(layer) X(kv_cache) X(gradients) X(limits) X(queues) X(position) X(tensor) X(api) X(threads)  \
+        X(tiles) X(clblast) X(program_cache) X(tuning) X(files) X(checkpoint) X(reference)
+
+#define DECLARE(name) void add_##name##_tests(TCase *group);
+TEST_GROUPS(DECLARE)
+#undef DECLARE
+
+#endif

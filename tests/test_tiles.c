@@ -1,0 +1,49 @@
+// The tiles that other devices would choose, on this one.
+#include "groups.h"
+
+static const struct {
+    clattn_kernel_shape shape;
+    struct {
+        const char *name;
+        int64_t value;
+    } settings[4];
+} tunings[] = {
+    {CLATTN_SHAPE_CPU,
+     {{"cpu_vector_width", 4}, {"cpu_tile_height", 5}, {"cpu_key_block", 19}, {"cpu_strips", 1}}},
+    {CLATTN_SHAPE_CPU,
+     {{"cpu_vector_width", 16},
+      {"cpu_tile_height", 12},
+      {"cpu_strips", 8},
+      {"cpu_linear_kib", 16}}},
+    {CLATTN_SHAPE_GPU,
+     {{"gpu_team", 16}, {"gpu_depth", 8}, {"gpu_groups_per_unit", 64}, {"gpu_sub_groups", 0}}},
+    {CLATTN_SHAPE_GPU,
+     {{"gpu_team", 64}, {"gpu_attention_quads", 2}, {"gpu_matmul_quads", 2}, {"gpu_depth", 16}}},
+};
+
+START_TEST(other_tiles_are_right_too)
+{
+    const unsigned options =
+        CLA_WITH_CAUSAL | CLA_WITH_OFFSET_END | CLA_WITH_LENGTHS | CLA_WITH_KEEP | CLA_WITH_DROPOUT;
+    clattn_context *context = new_context((clattn_context_desc){.kernel_shape = tunings[_i].shape});
+    for (int i = 0; i < 4; i++)
+        assert_ok(clattn_tuning_set(context, tunings[_i].settings[i].name,
+                                    tunings[_i].settings[i].value));
+    for (int queries = 1; queries < 100; queries += 23) {
+        assert_ok(trial_on(context, cla_attention_trial,
+                           &(cla_attention_case){2, 4, 1, queries, 290, 20, 12, options,
+                                                 .weights = true, .poison = true},
+                           queries));
+        assert_ok(trial_on(context, cla_linear_trial,
+                           &(cla_linear_case){queries, 70, 67, .gaps = true}, queries));
+    }
+    assert_ok(trial_on(context, cla_attention_backward_trial,
+                       &(cla_attention_case){1, 2, 1, 45, 70, 20, 12, options}, 1));
+    clattn_context_destroy(context);
+}
+END_TEST
+
+void add_tiles_tests(TCase *group)
+{
+    ADD_TESTS(group, {other_tiles_are_right_too, COUNT(tunings)});
+}

@@ -1,0 +1,116 @@
+#include "groups.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+// Version 1 as it was first written. Every later library must read all of it.
+static const char version_1[] =
+    "clattn-tuning 1\nengine 2\nslice_mib 77\nlaunch_mflop 1234\ncpu_vector_width "
+    "16\ncpu_tile_height 7\ncpu_key_block 50\ncpu_strips 3\n"
+    "cpu_linear_kib 99\ngpu_team 32\ngpu_attention_quads 2\ngpu_matmul_quads 2\ngpu_depth "
+    "8\ngpu_groups_per_unit 9\ngpu_sub_groups 0\n"
+    "clblast_tile 64\nclblast_team_side 8\nclblast_vector_m 2\nclblast_vector_n 2\nclblast_kreg "
+    "8\n";
+
+static char warning[1024];
+
+static void keep_warning(void *user, const char *message)
+{
+    (void)user;
+    if (strncmp(message, "warning", 7) == 0)
+        snprintf(warning, sizeof warning, "%s", message);
+}
+
+static clattn_context *tuned_context(void)
+{
+    warning[0] = '\0';
+    return new_context(
+        (clattn_context_desc){.tuning_dir = temporary("tuning"), .log = keep_warning});
+}
+
+// A context that has read `text`, whose path is left in `path`.
+static clattn_context *context_from(const char *text, char *path)
+{
+    clattn_context *context = tuned_context();
+    assert_ok(clattn_tuning_save(context, path, PATH_MAX));
+    clattn_context_destroy(context);
+    write_text(path, text);
+    return tuned_context();
+}
+
+static int64_t value_of(clattn_context *context, const char *name)
+{
+    int64_t value = -1;
+    assert_ok(clattn_tuning_get(context, name, &value));
+    return value;
+}
+
+START_TEST(version_1_opens_whole)
+{
+    char path[PATH_MAX], saved[2048] = "";
+    clattn_context *context = context_from(version_1, path);
+    ck_assert_int_eq(remove(path), 0);
+    assert_ok(clattn_tuning_save(context, NULL, 0));
+    FILE *file = fopen(path, "rb");
+    ck_assert_uint_gt(fread(saved, 1, sizeof saved - 1, file), 0);
+    fclose(file);
+    ck_assert_ptr_nonnull(strstr(saved, strchr(version_1, '\n')));
+    clattn_context_destroy(context);
+}
+END_TEST
+
+START_TEST(an_edited_file_reads_as_a_clean_one)
+{
+    char path[PATH_MAX];
+    clattn_context *context = context_from("\xef\xbb\xbf"
+                                           "clattn-tuning 1\r\n\r\n# mine\r\n  slice_mib\t77  # "
+                                           "more\r\nfrom_the_future 3\r\ncpu_strips 3",
+                                           path);
+    ck_assert(value_of(context, "slice_mib") == 77 && value_of(context, "cpu_strips") == 3 &&
+              !*warning);
+    clattn_context_destroy(context);
+}
+END_TEST
+
+static const char *const bad_files[][2] = {
+    {"clattn-tuning 2\nslice_mib 77\n", "version 2"},
+    {"clattn-tuning 1\nslice_mib 77\ngpu_team 48\n", "gpu_team is 48"},
+    {"clattn-tuning 1\nslice_mib 77\ncpu_strips\n4\n", "cpu_strips has no whole number"},
+    {"slice_mib 77\n", "does not begin"}};
+
+START_TEST(a_bad_file_is_ignored_whole_with_a_warning)
+{
+    char path[PATH_MAX];
+    clattn_context *context = context_from(bad_files[_i][0], path);
+    ck_assert_int_ne(value_of(context, "slice_mib"), 77);
+    ck_assert_msg(strstr(warning, bad_files[_i][1]), "%s", warning);
+    clattn_context_destroy(context);
+}
+END_TEST
+
+START_TEST(the_tuning_decides_what_auto_means)
+{
+    clattn_context *context = new_context((clattn_context_desc){0});
+    clattn_attention *plan = NULL;
+    assert_refused(clattn_tuning_set(context, "engine", 0), "from 1 to 2");
+    assert_refused(clattn_tuning_set(context, "speed", 11), "'speed'");
+    assert_ok(clattn_tuning_set(context, "engine", CLATTN_ENGINE_CLBLAST));
+    assert_ok(clattn_attention_create(
+        context,
+        &(clattn_attention_desc){sizeof(clattn_attention_desc), .head_size = 20, .value_size = 12},
+        &plan));
+    ck_assert_int_eq(clattn_attention_engine(plan), clattn_engine_available(CLATTN_ENGINE_CLBLAST)
+                                                        ? CLATTN_ENGINE_CLBLAST
+                                                        : CLATTN_ENGINE_FUSED);
+    clattn_attention_destroy(plan);
+    clattn_context_destroy(context);
+}
+END_TEST
+
+void add_tuning_tests(TCase *group)
+{
+    ADD_TESTS(group, {version_1_opens_whole}, {an_edited_file_reads_as_a_clean_one},
+              {a_bad_file_is_ignored_whole_with_a_warning, COUNT(bad_files)},
+              {the_tuning_decides_what_auto_means});
+}
