@@ -1,4 +1,5 @@
-# Headers, libraries, the CMake package and pkg-config files. All find their prefix by themselves.
+# Headers, libraries, the CMake package and pkg-config files, which all find their prefix by
+# themselves; and the Debian package and archive of them.
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/clattn)
@@ -27,7 +28,25 @@ set(core_private "-lpthread -lm")
 if(CLATTN_CLBLAST)
   string(APPEND core_private " -lclblast")
 endif()
-install_pkg_config(clattn OpenCL "" "${core_private}")
+if(CLATTN_LOAD_OPENCL)
+  install_pkg_config(clattn "" "" "${core_private} -ldl")
+else()
+  install_pkg_config(clattn OpenCL "" "${core_private}")
+endif()
 if(CLATTN_IO)
   install_pkg_config(clattn-io clattn "jansson libzip" "")
+endif()
+
+if(top_level)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_CONTACT "The clattn authors")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON) # and so runs ldconfig
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS ocl-icd-opencl-dev)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "pocl-opencl-icd | opencl-icd, fonts-dejavu-core")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libclblast-dev, libjansson-dev, libzip-dev") # to link statically
+  include(CPack)
 endif()

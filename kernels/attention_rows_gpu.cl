@@ -21,23 +21,29 @@ INLINE float4 load_quad(int type, global const void *data, long start, int colum
     return load_lanes(type, data, start + column, 1, size % 4 ? size - column : 4);
 }
 
+INLINE float4 shaw_quad(global const float *table, long offset, int reach, int size,
+                        local const score_row *at, int key, int column)
+{
+    const score_row row = read_row(at);
+    return load_quad(TYPE_F32, table, shaw_start(offset, reach, size, &row, key), column, size);
+}
+
 KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
 {
     local float4 scores[KEYS], parts[KEYS * KEY_READERS];
     local float exchange[TEAM], row_factors[ROWS];
     local long row_starts[ROWS];
+    local score_params options;
+    local score_row rows[ROWS];
     local int bounds[4];
+    volatile local const long *q_starts = row_starts; // read anew, to save eight registers
 
     p.score.flags &= OPTIONS; // the code of the others, and its registers, fall away
     const score_data data = SCORE_DATA;
     const score_params *score = &p.score;
     const attention_unit unit = locate_unit(&p, THIS_UNIT);
     softmax_state softmax;
-    const int2 keys = begin_softmax(&p, &data, &unit, &softmax, bounds);
-    score_row rows[ROWS];
-    UNROLL
-    for (int r = 0; r < ROWS; r++)
-        rows[r] = unit_row(&p, &data, &unit, r);
+    const int2 keys = begin_softmax(&p, &data, &unit, &softmax, &options, rows, row_starts, bounds);
     const int key_reader = MEMBER % KEY_READERS, value_reader = MEMBER % VALUE_READERS;
 
     float4 sums[OUT_WIDTH][ROWS];
@@ -49,32 +55,29 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
         for (int j = MEMBER / KEY_READERS; j < KEYS; j += TEAM / KEY_READERS) {
             const int key = min(start + j, keys.y - 1);
             float_lanes products = {(float4)0};
-            UNROLL_BY(2)
+            NO_UNROLL
             for (int d = key_reader * 4; d < HEAD_SIZE; d += KEY_READERS * 4) {
-                const float4 shared =
+                const float4 common_part =
                     load_quad(KV_TYPE, k, key_start(&p.k, &unit, key), d, HEAD_SIZE);
                 UNROLL
                 for (int r = 0; r < ROWS; r++) {
-                    float4 own = shared;
+                    float4 own = common_part;
                     if (score->flags & SCORE_RELATIVE_KEYS)
-                        own += load_quad(TYPE_F32, relative_keys,
-                                         shaw_start(score->relative_keys, score->key_reach,
-                                                    HEAD_SIZE, &rows[r], key),
-                                         d, HEAD_SIZE);
-                    products.lane[r] +=
-                        dot(own, load_quad(Q_TYPE, q, row_start(&p.q, &rows[r]), d, HEAD_SIZE));
+                        own += shaw_quad(relative_keys, score->relative_keys, score->key_reach,
+                                         HEAD_SIZE, rows + r, key, d);
+                    products.lane[r] += dot(own, load_quad(Q_TYPE, q, q_starts[r], d, HEAD_SIZE));
                 }
             }
             parts[key_reader * KEYS + j] = products.all;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         float4 products = 0;
-        UNROLL
+        UNROLL_BY(2)
         for (int reader = 0; reader < KEY_READERS; reader++)
             products += parts[reader * KEYS + MEMBER];
         scores[MEMBER] = products;
 
-        softmax_block(score, &data, &softmax, start, (local float *)scores, exchange, row_factors);
+        softmax_block(&data, &softmax, start, (local float *)scores, exchange, row_factors);
 
         for (int c = 0; c < OUT_WIDTH; c++) {
             const int d = (c * VALUE_READERS + value_reader) * 4;
@@ -82,19 +85,17 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
             for (int r = 0; r < ROWS; r++)
                 sums[c][r] *= row_factors[r];
             const int count = d < VALUE_SIZE ? min(KEYS, keys.y - start) : 0;
-            UNROLL_BY(2)
+            NO_UNROLL
             for (int j = MEMBER / VALUE_READERS; j < count; j += SLICES) {
                 const float_lanes weights = {scores[j]};
-                const float4 shared =
+                const float4 common_part =
                     load_quad(KV_TYPE, v, key_start(&p.v, &unit, start + j), d, VALUE_SIZE);
                 UNROLL
                 for (int r = 0; r < ROWS; r++) {
-                    float4 own = shared;
+                    float4 own = common_part;
                     if (score->flags & SCORE_RELATIVE_VALUES)
-                        own += load_quad(TYPE_F32, relative_values,
-                                         shaw_start(score->relative_values, score->value_reach,
-                                                    VALUE_SIZE, &rows[r], start + j),
-                                         d, VALUE_SIZE);
+                        own += shaw_quad(relative_values, score->relative_values,
+                                         score->value_reach, VALUE_SIZE, rows + r, start + j, d);
                     if (weights.lane[r] != 0) // a hidden value may hold NaN
                         sums[c][r] += weights.lane[r] * own;
                 }
@@ -111,6 +112,7 @@ KERNEL attention_rows_gpu(long first_unit, attention_params p, ATTENTION_BUFFERS
         const int d = (c * VALUE_READERS + value_reader) * 4;
         for (int r = MEMBER / VALUE_READERS; r < unit.rows && d < VALUE_SIZE; r += SLICES) {
             float4 total = 0;
+            NO_UNROLL
             for (int slice = 0; slice < SLICES; slice++)
                 total += parts[r * TEAM + slice * VALUE_READERS + value_reader];
             store_lanes(p.out.type, out, row_starts[r] + d, 1, VALUE_SIZE - d,

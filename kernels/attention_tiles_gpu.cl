@@ -16,8 +16,8 @@ INLINE bool unseen(local const float4 *weights)
 {
     int4 seen = 0;
     NO_UNROLL
-    for (int quad = 0; quad < ROWS / 4; quad++)
-        seen |= weights[quad] != 0;
+    for (int four = 0; four < ROWS / 4; four++)
+        seen |= weights[four] != 0;
     return !any(seen);
 }
 
@@ -26,6 +26,8 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
     local float4 scores[KEYS * ROW_PITCH], stage[DEPTH * STAGE_PITCH];
     local float exchange[TEAM], row_factors[ROWS];
     local long row_starts[ROWS];
+    local score_params options;
+    local score_row rows[ROWS];
     local int bounds[4];
     local float4 *q_tile = stage, *k_tile = stage + DEPTH * ROW_PITCH, *v_tile = stage;
 
@@ -33,9 +35,7 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
     const score_data data = SCORE_DATA;
     const attention_unit unit = locate_unit(&p, THIS_UNIT);
     softmax_state softmax;
-    const int2 keys = begin_softmax(&p, &data, &unit, &softmax, bounds);
-    if (MEMBER < ROWS)
-        row_starts[MEMBER] = row_start(&p.q, &softmax.row);
+    const int2 keys = begin_softmax(&p, &data, &unit, &softmax, &options, rows, row_starts, bounds);
 
     float4 sums[OWN_ROWS * OUT_WIDTH];
     UNROLL
@@ -67,17 +67,16 @@ KERNEL attention_tiles_gpu(long first_unit, attention_params p, ATTENTION_BUFFER
             multiply_tiles(products, 1, q_tile, k_tile, COLUMN_PITCH);
         }
         UNROLL
-        for (int quad = 0; quad < QUADS; quad++) {
-            const float4 *rows = products + quad * 4;
-            local float4 *at = scores + TILE_X * 4 * ROW_PITCH + quad * DOWN + TILE_Y;
-            at[0] = (float4)(rows[0].x, rows[1].x, rows[2].x, rows[3].x);
-            at[ROW_PITCH] = (float4)(rows[0].y, rows[1].y, rows[2].y, rows[3].y);
-            at[2 * ROW_PITCH] = (float4)(rows[0].z, rows[1].z, rows[2].z, rows[3].z);
-            at[3 * ROW_PITCH] = (float4)(rows[0].w, rows[1].w, rows[2].w, rows[3].w);
+        for (int four = 0; four < QUADS; four++) {
+            const float4 *own = products + four * 4;
+            local float4 *at = scores + TILE_X * 4 * ROW_PITCH + four * DOWN + TILE_Y;
+            at[0] = (float4)(own[0].x, own[1].x, own[2].x, own[3].x);
+            at[ROW_PITCH] = (float4)(own[0].y, own[1].y, own[2].y, own[3].y);
+            at[2 * ROW_PITCH] = (float4)(own[0].z, own[1].z, own[2].z, own[3].z);
+            at[3 * ROW_PITCH] = (float4)(own[0].w, own[1].w, own[2].w, own[3].w);
         }
 
-        softmax_block(&p.score, &data, &softmax, start, (local float *)scores, exchange,
-                      row_factors);
+        softmax_block(&data, &softmax, start, (local float *)scores, exchange, row_factors);
         UNROLL
         for (int i = 0; i < OWN_ROWS * OUT_WIDTH; i++)
             sums[i] *= row_factors[OWN_ROW(i / OUT_WIDTH)];

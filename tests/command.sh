@@ -63,7 +63,12 @@ cmp causal.npy window.npy
 "$clattn" attention "${heads[@]}" -o out.npy --grad-output x.npy --grads-out new/grads
 [ -s new/grads/k.npy ] || fail "no gradient of k"
 "$clattn" rope --x zero.npy --heads 2 -o rotated.npy
+"$clattn" attention "${heads[@]}" --plot weights.png
+"$clattn" encode --length 60 --dim 32 --plot curves.SVG --columns 6-9
+grep -q PNG weights.png || fail "no PNG"
+grep -q "<svg" curves.SVG || fail "no SVG"
 
+refuses 2 "--columns is '6-32'" encode --length 9 --dim 32 --plot bad.svg --columns 6-32 -o out.npy
 refuses 2 "no option --casual" attention "${heads[@]}" --casual -o out.npy
 refuses 2 "--scale is '0,1'" attention "${heads[@]}" --scale 0,1 -o out.npy
 refuses 2 "absent.npy" attention "${heads[@]}" --bias absent.npy -o out.npy

@@ -1,13 +1,20 @@
 // The groups of clattn-tests; each is in test_NAME.c.
 #ifndef TEST_GROUPS_H
+#ifdef HAVE_CLBLAST
+#define CLBLAST_GROUP(X) X(clblast)
+#else
+#define CLBLAST_GROUP(X)
+#endif
+
 #define TEST_GROUPS_H
 
 #include "support.h"
 
 #define TEST_GROUPS(X)                                                                             \
     X(attention)                                                                                   \
-    X(layer) X(kv_cache) X(gradients) X(limits) X(queues) X(position) X(tensor) X(api) X(threads)  \
-        X(tiles) X(clblast) X(program_cache) X(tuning) X(files) X(checkpoint) X(reference)
+    X(layer)                                                                                       \
+    X(kv_cache) X(gradients) X(limits) X(queues) X(position) X(tensor) X(api) X(threads) X(tiles)  \
+        CLBLAST_GROUP(X) X(program_cache) X(tuning) X(files) X(checkpoint) X(reference)
 
 #define DECLARE(name) void add_##name##_tests(TCase *group);
 TEST_GROUPS(DECLARE)

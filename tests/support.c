@@ -133,5 +133,6 @@ int run_groups(const test_group *groups, int count, int argument_count, char **a
         ready && srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
     srunner_free(runner);
     clattn_context_destroy(shared);
+    clattn_release_clblast_programs();
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

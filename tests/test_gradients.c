@@ -84,6 +84,13 @@ START_TEST(linear_gradients_and_new_weights)
     assert_ok(clattn_linear_set_weights(linear, &grads.weight, &grads.bias, NULL));
     assert_ok(clattn_linear_run(linear, &x, &result, NULL));
     assert_close(out, (float[]){72, 146}, 2, 0);
+
+    const clattn_tensor empty = HOST(NULL, 2, 0, 3, 2);
+    assert_ok(clattn_linear_backward(
+        linear, &empty,
+        &(clattn_linear_grads){sizeof grads, 0, HOST(NULL, 2, 0, 3, 1), .weight = grads.weight},
+        NULL));
+    assert_close(weight_grad, (float[2]){0}, 2, 0);
     clattn_linear_destroy(linear);
 }
 END_TEST

@@ -58,7 +58,7 @@ static void table_at(int64_t offset, float *table)
 START_TEST(a_shift_equals_the_table_further_on)
 {
     const int64_t shifts[] = {1, 17, -4, 1000000};
-    float table[L * E], expected[L * E];
+    float table[L * E] = {0}, expected[L * E] = {0};
     const clattn_tensor tensor = HOST(table, L, E);
     table_at(30, table);
     table_at(30 + shifts[_i], expected);

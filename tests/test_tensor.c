@@ -100,9 +100,34 @@ START_TEST(sums_go_over_the_broadcast_axes)
 }
 END_TEST
 
+START_TEST(the_flags_of_a_buffer_are_respected)
+{
+    float values[2] = {3, 4}, got[2];
+    cl_mem buffer = clCreateBuffer(clattn_context_cl_context(test_context()),
+                                   CL_MEM_READ_ONLY | CL_MEM_HOST_NO_ACCESS | CL_MEM_COPY_HOST_PTR,
+                                   sizeof values, values, NULL);
+    clattn_tensor device = clattn_device_tensor(buffer, CLATTN_F32, CLATTN_SHAPE(1, 2));
+    const clattn_tensor host = HOST(got, 1, 2);
+    assert_ok(clattn_copy(test_context(), &device, &host, NULL));
+    assert_close(got, values, 2, 0);
+    assert_refused(clattn_copy(test_context(), &host, &device, NULL), "CL_MEM_READ_ONLY");
+    clReleaseMemObject(buffer);
+    device.buffer = clCreateBuffer(clattn_context_cl_context(test_context()), CL_MEM_WRITE_ONLY,
+                                   sizeof values, NULL, NULL);
+    assert_ok(clattn_copy(test_context(), &host, &device, NULL));
+    assert_refused(clattn_encode_backward(test_context(),
+                                          &(clattn_encode_args){sizeof(clattn_encode_args),
+                                                                .table = device, .out = host},
+                                          NULL),
+                   "CL_MEM_WRITE_ONLY");
+    clReleaseMemObject(device.buffer);
+}
+END_TEST
+
 void add_tensor_tests(TCase *group)
 {
     ADD_TESTS(group, {floats_round_to_nearest_even, 2}, {integers_saturate_and_keep_their_digits},
               {heads_split_and_merge}, {strided_host_memory_keeps_its_gaps},
-              {dropout_has_its_known_pattern}, {sums_go_over_the_broadcast_axes});
+              {dropout_has_its_known_pattern}, {sums_go_over_the_broadcast_axes},
+              {the_flags_of_a_buffer_are_respected});
 }

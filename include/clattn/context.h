@@ -107,6 +107,10 @@ CLATTN_API clattn_status clattn_context_get_stats(clattn_context *context,
 /** Frees the scratch memory. Later calls allocate what they need again. */
 CLATTN_API clattn_status clattn_context_release_scratch(clattn_context *context);
 
+/** CLBlast keeps its programs, and through them every `cl_context` that it has run on, until the
+ * process ends. This frees them all, those of the application's own CLBlast calls too. */
+CLATTN_API void clattn_release_clblast_programs(void);
+
 /** "auto", "fused" or "clblast"; NULL for any other value. */
 CLATTN_API const char *clattn_engine_name(clattn_engine engine);
 

@@ -154,11 +154,11 @@ INLINE void drop_strip(const score_params *p, const strip_rows *strip, int2 rang
     for (int h = 0; h < 2; h++) {
         const score_rows *rows = &strip->half_rows[h];
         NO_UNROLL
-        for (int quad = range.x / 4; quad * 4 < range.y; quad++) {
+        for (int four = range.x / 4; four * 4 < range.y; four++) {
             floatv factors[4];
             dropout_across_rows(&p->dropout, stream_key, p->first_item + rows->item, rows->head,
-                                rows->position, quad, factors);
-            for (int key = max(quad * 4, range.x); key < min(quad * 4 + 4, range.y); key++)
+                                rows->position, four, factors);
+            for (int key = max(four * 4, range.x); key < min(four * 4 + 4, range.y); key++)
                 values[(key - range.x) * 2 + h] *= factors[key % 4];
         }
     }

@@ -21,7 +21,7 @@
 
 // Shares `count` pieces out over the work-group.
 #define FOR_SHARE(i, count)                                                                        \
-    UNROLL                                                                                         \
+    NO_UNROLL                                                                                      \
     for (int i = MEMBER, turn = 0; turn < CEIL_DIV(count, TEAM); turn++, i += TEAM)                \
         if ((count) % TEAM == 0 || i < (count))
 
@@ -39,18 +39,18 @@ INLINE void stage_steps(local float4 *tile, int pitch, int step, int row, float4
 INLINE void multiply_tiles(float4 *sums, const int width, local const float4 *a,
                            local const float4 *b, int b_pitch)
 {
-    UNROLL_BY(4)
+    UNROLL_BY(2)
     for (int step = 0; step < DEPTH; step++) {
         UNROLL
-        for (int quad = 0; quad < QUADS; quad++) {
-            const float4 rows = a[step * ROW_PITCH + quad * DOWN + TILE_Y];
+        for (int four = 0; four < QUADS; four++) {
+            const float4 rows = a[step * ROW_PITCH + four * DOWN + TILE_Y];
             UNROLL
             for (int c = 0; c < width; c++) {
                 const float4 columns = b[step * b_pitch + c * ACROSS + TILE_X];
-                sums[(quad * 4 + 0) * width + c] += rows.x * columns;
-                sums[(quad * 4 + 1) * width + c] += rows.y * columns;
-                sums[(quad * 4 + 2) * width + c] += rows.z * columns;
-                sums[(quad * 4 + 3) * width + c] += rows.w * columns;
+                sums[(four * 4 + 0) * width + c] += rows.x * columns;
+                sums[(four * 4 + 1) * width + c] += rows.y * columns;
+                sums[(four * 4 + 2) * width + c] += rows.z * columns;
+                sums[(four * 4 + 3) * width + c] += rows.w * columns;
             }
         }
     }

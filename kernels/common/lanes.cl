@@ -20,7 +20,6 @@
 typedef WIDE(float) floatv;
 typedef WIDE(int) intv;
 typedef WIDE(uint) uintv;
-typedef WIDE(long) longv;
 typedef WIDE(ulong) ulongv;
 
 #define loadv WIDE(vload)
@@ -29,9 +28,7 @@ typedef WIDE(ulong) ulongv;
 #define as_intv WIDE(as_int)
 #define as_uintv WIDE(as_uint)
 #define to_floatv WIDE(convert_float)
-#define to_intv WIDE(convert_int)
 #define to_uintv WIDE(convert_uint)
-#define to_longv WIDE(convert_long)
 
 #if LANES == 4
 #define LANE_INDEX ((int4)(0, 1, 2, 3))
@@ -53,7 +50,6 @@ typedef WIDE(ulong) ulongv;
 typedef LANE_UNION(float) float_lanes;
 typedef LANE_UNION(int) int_lanes;
 typedef LANE_UNION(uint) uint_lanes;
-typedef LANE_UNION(long) long_lanes;
 
 // One instruction on CPUs, unlike fmax. Gives `b` if either is NaN.
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
@@ -68,13 +64,13 @@ typedef LANE_UNION(long) long_lanes;
 INLINE float lane_sum(floatv v)
 {
 #if LANES == 16
-    const float4 quad = (v.lo.lo + v.hi.lo) + (v.lo.hi + v.hi.hi);
+    const float4 four = (v.lo.lo + v.hi.lo) + (v.lo.hi + v.hi.hi);
 #elif LANES == 8
-    const float4 quad = v.lo + v.hi;
+    const float4 four = v.lo + v.hi;
 #else
-    const float4 quad = v;
+    const float4 four = v;
 #endif
-    return (quad.x + quad.z) + (quad.y + quad.w);
+    return (four.x + four.z) + (four.y + four.w);
 }
 
 INLINE float lane_max(floatv v)
@@ -105,6 +101,15 @@ INLINE floatv exp_nonpositive(floatv x)
     series = series * f + 2.40222421e-1f;
     series = series * f + 6.93146978e-1f;
     return (series * f + 1.0f) * as_floatv(as_uintv(rounded) << 23);
+}
+
+// Within 5e-7 of tanh(x), relatively. The built-in one is slower and needs many more registers.
+INLINE floatv light_tanh(floatv x)
+{
+    const floatv square = x * x, decay = exp_nonpositive(-2 * fabs(x));
+    const floatv series =
+        ((square * (62.0f / 2835) - 17.0f / 315) * square + 2.0f / 15) * square - 1.0f / 3;
+    return square < 0.0625f ? x + x * square * series : copysign((1 - decay) / (1 + decay), x);
 }
 
 // What a softmax subtracts: the maximum, or 0 while the row has seen no key.

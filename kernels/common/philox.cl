@@ -1,10 +1,18 @@
 // The dropout generator: Philox4x32-10 on an element's coordinates, as dropout.h defines it.
 #include "lanes.cl"
 
+// Unrolled, a GPU holds the keys of all rounds in registers.
+#if TEAM > 1
+#define PHILOX_UNROLL NO_UNROLL
+#else
+#define PHILOX_UNROLL UNROLL
+#endif
+
 // Ten rounds on the counter c[4], whose words may be vectors.
 #define DEFINE_PHILOX(name, word, product, widen, narrow)                                          \
     INLINE void name(word *c, uint2 key)                                                           \
     {                                                                                              \
+        PHILOX_UNROLL                                                                              \
         for (int pass = 0; pass < 10; pass++) {                                                    \
             const product first = widen(c[0]) * 0xD2511F53ul;                                      \
             const product second = widen(c[2]) * 0xCD9E8D57ul;                                     \
@@ -36,21 +44,21 @@ INLINE floatv dropout_along_row(const dropout_params *dropout, uint2 key, uint a
 {
     uint_lanes bits;
     UNROLL
-    for (int quad = 0; quad < LANES / 4; quad++) {
-        uint words[4] = {(uint)(d / 4) + quad, c, b, a};
+    for (int four = 0; four < LANES / 4; four++) {
+        uint words[4] = {(uint)(d / 4) + four, c, b, a};
         philox(words, key);
         UNROLL
         for (int w = 0; w < 4; w++)
-            bits.lane[quad * 4 + w] = words[w];
+            bits.lane[four * 4 + w] = words[w];
     }
     return dropout_factors(dropout, bits.all);
 }
 
-// The factors of columns 4 * quad to 4 * quad + 3, for a different row [a, b, c] in each lane.
+// The factors of columns 4 * four to 4 * four + 3, for a different row [a, b, c] in each lane.
 INLINE void dropout_across_rows(const dropout_params *dropout, uint2 key, uint a, intv b, intv c,
-                                uint quad, floatv *factors)
+                                uint four, floatv *factors)
 {
-    uintv words[4] = {(uintv)quad, as_uintv(c), as_uintv(b), (uintv)a};
+    uintv words[4] = {(uintv)four, as_uintv(c), as_uintv(b), (uintv)a};
     philox_lanes(words, key);
     UNROLL
     for (int w = 0; w < 4; w++)

@@ -61,30 +61,38 @@ INLINE score_rows in_every_lane(const score_row *row)
 // The row of a table by distance, such as Shaw's, for a key.
 #define DISTANCE_ROW(key, position, reach) (clamp((key) - (position), -(reach), reach) + (reach))
 
-INLINE longv lane_indices(const view_params *view, const score_rows *rows, intv key)
-{
-    return view->offset + rows->item * view->stride[0] + to_longv(rows->head) * view->stride[1] +
-           to_longv(rows->query) * view->stride[2] + to_longv(key) * view->stride[3];
-}
+// The host sees to it that keys are contiguous or broadcast, so their step needs no long product.
+#define GATHER(values, data, view, rows, key)                                                      \
+    do {                                                                                           \
+        const int_lanes heads_ = {(rows)->head}, queries_ = {(rows)->query},                       \
+                        keys_ = {(key) * (int)(view)->stride[3]};                                  \
+        UNROLL                                                                                     \
+        for (int l = 0; l < LANES; l++)                                                            \
+            (values).lane[l] = ((data) + index_of(view, (rows)->item, heads_.lane[l],              \
+                                                  queries_.lane[l], 0))[keys_.lane[l]];            \
+    } while (0)
 
-INLINE floatv gather_floats(global const float *data, longv indices)
+INLINE floatv gather_floats(global const float *data, const view_params *view,
+                            const score_rows *rows, intv key)
 {
-    const long_lanes at = {indices};
     float_lanes values;
-    UNROLL
-    for (int l = 0; l < LANES; l++)
-        values.lane[l] = data[at.lane[l]];
+    GATHER(values, data, view, rows, key);
     return values.all;
 }
 
-INLINE intv gather_flags(global const uchar *data, longv indices)
+INLINE intv gather_flags(global const uchar *data, const view_params *view, const score_rows *rows,
+                         intv key)
 {
-    const long_lanes at = {indices};
     int_lanes values;
-    UNROLL
-    for (int l = 0; l < LANES; l++)
-        values.lane[l] = data[at.lane[l]];
+    GATHER(values, data, view, rows, key);
     return values.all != 0;
+}
+
+// A view of a table [H, columns], for the two above.
+INLINE view_params by_head(long offset, long columns)
+{
+    const view_params view = {offset, {0, columns, 0, 1}};
+    return view;
 }
 
 INLINE bool key_mask_shows(const score_params *p, const score_data *data, int item, int key)
@@ -101,26 +109,31 @@ INLINE floatv adjust_scores(const score_params *p, int flags, const score_data *
     if (flags & SCORE_PER_ELEMENT) {
         key = min(key, p->keys - 1);
         if (flags & SCORE_SOFTCAP)
-            score = p->softcap * tanh(score / p->softcap);
+            score = p->softcap * light_tanh(score / p->softcap);
         if (flags & SCORE_BIAS) {
-            const floatv added = gather_floats(data->bias, lane_indices(&p->bias, rows, key));
+            const floatv added = gather_floats(data->bias, &p->bias, rows, key);
             visible &= added != -INFINITY;
             score += added;
         }
-        if (flags & SCORE_ALIBI)
-            score -= gather_floats(data->slopes, p->slopes + to_longv(rows->head)) *
+        if (flags & SCORE_ALIBI) {
+            const view_params slopes = by_head(p->slopes, 1);
+            score -= gather_floats(data->slopes, &slopes, rows, (intv)0) *
                      fabs(to_floatv(key - rows->position));
-        if (flags & SCORE_T5)
-            score += gather_floats(data->t5_by_distance,
-                                   to_longv(rows->head) * (2 * p->t5_reach + 1) +
-                                       to_longv(DISTANCE_ROW(key, rows->position, p->t5_reach)));
-        if (flags & SCORE_KEY_MASK)
-            visible &= gather_flags(data->key_mask, index_of(&p->key_mask, rows->item, 0, 0, 0) +
-                                                        to_longv(key) * p->key_mask.stride[3]);
+        }
+        if (flags & SCORE_T5) {
+            const view_params table = by_head(0, 2 * p->t5_reach + 1);
+            score += gather_floats(data->t5_by_distance, &table, rows,
+                                   DISTANCE_ROW(key, rows->position, p->t5_reach));
+        }
+        if (flags & SCORE_KEY_MASK) {
+            const view_params mask = {p->key_mask.offset,
+                                      {p->key_mask.stride[0], 0, 0, p->key_mask.stride[3]}};
+            visible &= gather_flags(data->key_mask, &mask, rows, key);
+        }
         if (flags & SCORE_KEEP)
-            visible &= gather_flags(data->keep, lane_indices(&p->keep, rows, key));
+            visible &= gather_flags(data->keep, &p->keep, rows, key);
         if (flags & SCORE_IGNORE)
-            visible &= ~gather_flags(data->ignore, lane_indices(&p->ignore, rows, key));
+            visible &= ~gather_flags(data->ignore, &p->ignore, rows, key);
     }
     return visible ? score : (floatv)(-INFINITY);
 }
@@ -130,7 +143,7 @@ INLINE floatv cap_slope(const score_params *p, floatv score)
 {
     if (!(p->flags & SCORE_SOFTCAP))
         return 1;
-    const floatv capped = tanh(score / p->softcap);
+    const floatv capped = light_tanh(score / p->softcap);
     return 1 - capped * capped;
 }
 

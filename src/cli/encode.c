@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/plot.h"
 #include "cli/scores.h"
 
 static void run(void *state)
@@ -16,6 +17,7 @@ static void run(void *state)
 void encode_command(void)
 {
     needs("shift", "x");
+    needs("columns", "plot");
     excludes("x", "length");
     excludes("x", "dim");
     excludes("table", "base");
@@ -41,6 +43,8 @@ void encode_command(void)
     }
     run(&args);
     time_repeats(run, &args);
+    if (given("plot"))
+        plot_encoding(download(args.out), args.offset);
     write_tensor("output", "output", args.out);
     report_device("fused");
 }

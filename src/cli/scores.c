@@ -1,5 +1,7 @@
 #include "cli/scores.h"
 
+#include "cli/plot.h"
+
 #include <string.h>
 
 #define TENSOR(flag, field, dtype)                                                                 \
@@ -83,7 +85,7 @@ void upload_scores(clattn_scores *scores)
 
 void allocate_extras(const int64_t shape[4], clattn_tensor *weights, clattn_tensor *lse)
 {
-    if (given("weights-out")) {
+    if (given("weights-out") || given("plot")) {
         // Zeroed, because a run in steps writes only the keys that it has come to.
         clattn_tensor zeros = clattn_host_tensor(NULL, CLATTN_F32, 4, shape);
         zeros.host = allocate(clattn_tensor_elements(zeros), sizeof(float));
@@ -95,6 +97,8 @@ void allocate_extras(const int64_t shape[4], clattn_tensor *weights, clattn_tens
 
 void write_results(clattn_tensor out, clattn_tensor weights, clattn_tensor lse)
 {
+    if (given("plot"))
+        plot_weights(download(weights));
     write_tensor("weights-out", "weights", weights);
     write_tensor("lse-out", "lse", lse);
     write_tensor("output", "output", out);

@@ -48,6 +48,7 @@ void finish(int exit_status)
         free(last);
     }
     clattn_context_destroy(the_context);
+    clattn_release_clblast_programs();
     if (fflush(stdout) != 0 || ferror(stdout)) {
         perror("clattn: standard output");
         exit_status = EXIT_FAILURE;

@@ -1,5 +1,7 @@
 #include "cli/tensors.h"
 
+#include "cli/plot.h"
+
 #include <clattn/io.h>
 
 #include <ctype.h>
@@ -122,8 +124,10 @@ static void check_output(const char *flag, const char *path)
 
 void check_outputs(void)
 {
-    static const char *const flags[] = {"output", "weights-out", "lse-out"};
-    required_option("output");
+    static const char *const flags[] = {"output", "weights-out", "lse-out", "plot"};
+    if (!given("plot"))
+        required_option("output");
+    check_plot_format();
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++) {
         const char *path = text_option(flags[i]);
         if (path)

@@ -67,7 +67,7 @@ static void bind_input_grads(cla_call *call, const clattn_layer_args *args,
                                                                                    &grads->value};
     for (int i = CLA_Q; i <= CLA_V; i++) {
         const bool is_own = i == CLA_Q || given[i]->rank != 0;
-        targets[i] = cla_bind(call, wanted[i], names[i], CLA_OUT | CLA_OPTIONAL);
+        targets[i] = cla_bind(call, wanted[i], names[i], CLA_GRADIENT);
         if (cla_require(call, is_own || !cla_present(&targets[i]),
                         "%s is asked for, and the run has no such input", names[i]) &&
             cla_expect_like(call, &targets[i], &job->inputs[i]))
@@ -89,8 +89,7 @@ static void run_backward(cla_call *call, const clattn_layer *layer, const clattn
     cla_expect_shape(
         call, &sums.out, "[B, Lq, Eo]",
         CLA_SHAPE(1, job.sizes.items, job.sizes.queries, layer->projections[CLA_O].outputs));
-    const cla_layer_tensors parameters =
-        cla_layer_bind_weights(call, weight_grads, CLA_OUT | CLA_OPTIONAL);
+    const cla_layer_tensors parameters = cla_layer_bind_weights(call, weight_grads, CLA_GRADIENT);
     cla_layer_check_weights(call, layer, &parameters);
     cla_view inputs[CLA_O];
     bind_input_grads(call, args, grads, &job, inputs, &sums);

@@ -183,8 +183,8 @@ clattn_status clattn_attention_backward(clattn_attention *plan, const clattn_att
     cla_expect_shape(&call, &views.out, "[B, H, Lq, Dv]",
                      CLA_SHAPE(sizes.items, sizes.heads, sizes.queries, sizes.value_size));
     views.q = bind_like(&call, &own_grads.q, "the gradient of q", CLA_OUT, &problem.q);
-    views.k = bind_like(&call, &own_grads.k, "the gradient of k", CLA_OUT, &problem.k);
-    views.v = bind_like(&call, &own_grads.v, "the gradient of v", CLA_OUT, &problem.v);
+    views.k = bind_like(&call, &own_grads.k, "the gradient of k", CLA_GRADIENT, &problem.k);
+    views.v = bind_like(&call, &own_grads.v, "the gradient of v", CLA_GRADIENT, &problem.v);
     problem.out = bind_like(&call, &own.out, "out", CLA_IN, &views.out);
     problem.lse = bind_lse(&call, &own.lse, CLA_IN, &sizes);
     problem.scores = cla_scores_bind(&call, &options, &sizes);

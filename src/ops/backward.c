@@ -24,7 +24,7 @@ cla_table_grads cla_table_grads_bind(cla_call *call, const clattn_score_grads *s
     cla_table_grads tables = {0};
     for (int i = 0; i < CLA_TABLE_GRADS; i++) {
         const cla_view target = tables.targets[i] =
-            cla_bind(call, rows[i].tensor, rows[i].name, CLA_OUT | CLA_OPTIONAL);
+            cla_bind(call, rows[i].tensor, rows[i].name, CLA_GRADIENT);
         if (!cla_present(&target) ||
             !cla_require(call, cla_present(rows[i].option),
                          "%s is asked for, and the option is off", target.name) ||
@@ -159,7 +159,7 @@ void cla_attend_backward(cla_call *call, clattn_engine engine, const cla_problem
         sums.v = cla_zeroed_sum(call, &grads->v);
         const bool blas = engine == CLATTN_ENGINE_CLBLAST;
         cla_for_each_slice(call, problem,
-                           &(cla_slicing){blas ? cla_blas_matmul : cla_matmul, 3, 2, 1,
+                           &(cla_slicing){cla_product_of(engine), 3, 2, 1,
                                           blas ? CLA_BLAS_DEPTH_STEP : 1, backward_slice, &sums});
         cla_deliver(call, &sums.k, &grads->k);
         cla_deliver(call, &sums.v, &grads->v);

@@ -89,7 +89,7 @@ clattn_status clattn_encode_backward(clattn_context *context, const clattn_encod
 {
     cla_call call;
     cla_begin(&call, context, sync);
-    const encoding bound = bind_encoding(&call, grads, CLA_OUT);
+    const encoding bound = bind_encoding(&call, grads, CLA_GRADIENT);
     const cla_view dropped =
         cla_present(&bound.x) ? bound.x : cla_view_scratch(&call, CLATTN_F32, bound.out.shape, "x");
     const cla_view sum = cla_zeroed_sum(&call, &bound.table);

@@ -1,7 +1,6 @@
 // The CLBlast engine: for each slice, pack the heads, batched SGEMM, masked softmax with dropout,
 // batched SGEMM, and unpack the heads.
 #include "ops/slices.h"
-#include "runtime/blas.h"
 
 void cla_clblast_prepare(cla_call *call)
 {

@@ -101,9 +101,9 @@ clattn_status clattn_linear_backward(clattn_linear *linear, const clattn_tensor 
     const cla_view input = cla_bind(&call, x, "x", CLA_IN),
                    upstream = cla_bind(&call, &own.out, "the gradient of out", CLA_IN);
     cla_view targets[3], sums[3];
-    targets[0] = cla_bind(&call, &own.x, "the gradient of x", CLA_OUT | CLA_OPTIONAL);
-    targets[1] = cla_bind(&call, &own.weight, "the gradient of weight", CLA_OUT | CLA_OPTIONAL);
-    targets[2] = cla_bind(&call, &own.bias, "the gradient of bias", CLA_OUT | CLA_OPTIONAL);
+    targets[0] = cla_bind(&call, &own.x, "the gradient of x", CLA_GRADIENT);
+    targets[1] = cla_bind(&call, &own.weight, "the gradient of weight", CLA_GRADIENT);
+    targets[2] = cla_bind(&call, &own.bias, "the gradient of bias", CLA_GRADIENT);
     check_shapes(&call, &linear->projection, &input, &upstream);
     cla_expect_like(&call, &targets[0], &input);
     check_parameters(&call, &linear->projection, &targets[1], &targets[2]);

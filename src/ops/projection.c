@@ -123,7 +123,8 @@ static void project_with_blas(cla_call *call, const cla_projection *projection, 
     const cla_view weights = cla_input_as(call, &projection->weights, CLATTN_F32, CLA_PACKED);
     const cla_view bias = cla_narrow(projection->bias, 3, 0, projection->outputs);
     const int64_t rows = x->shape[2], depth = weights.shape[3];
-    const int64_t row_bytes = (depth + projection->outputs) * (int64_t)sizeof(float);
+    const int64_t row_bytes =
+        (depth + projection->outputs) * (int64_t)sizeof(float) * (1 + cla_blas_may_pad(call));
     const int64_t step =
         cla_clamp(cla_min(cla_scratch_budget(call) / row_bytes,
                           cla_units_per_launch(call, 2.0 * (double)(depth * projection->outputs))),
@@ -178,24 +179,6 @@ static cla_view plain_weights(cla_call *call, const cla_projection *projection)
     return cla_narrow(plain, 2, 0, projection->outputs);
 }
 
-// c += a b^T with the engine's own product.
-static void add_product(cla_call *call, clattn_engine engine, cla_view a, cla_view b, cla_view c)
-{
-    cla_flatten_rows(&c);
-    if (engine == CLATTN_ENGINE_FUSED || a.shape[3] == 0) {
-        cla_matmul(call, &a, &b, &c, true);
-        return;
-    }
-    const int mark = cla_scratch_mark(call);
-    const int64_t depth = ROUND_UP(a.shape[3], CLA_BLAS_DEPTH_STEP);
-    const cla_view packed_a = cla_padded_copy(call, &a, a.shape[2], depth),
-                   packed_b = cla_padded_copy(call, &b, b.shape[2], depth);
-    const cla_view product = cla_view_scratch(call, CLATTN_F32, c.shape, c.name);
-    cla_blas_matmul(call, &packed_a, &packed_b, &product, false);
-    cla_accumulate(call, &product, 1, &c);
-    cla_scratch_rewind(call, mark);
-}
-
 void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x,
                           const cla_view *out_grad, const cla_view *x_grad,
                           const cla_view *weight_grad, const cla_view *bias_grad)
@@ -205,14 +188,18 @@ void cla_project_backward(cla_call *call, const cla_projection *projection, cons
     const int mark = cla_scratch_mark(call);
     cla_view upstream = cla_input_as(call, out_grad, out_grad->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&upstream);
-    if (cla_present(x_grad))
-        add_product(call, projection->engine, upstream,
-                    cla_transposed(plain_weights(call, projection)), *x_grad);
+    cla_product *product = cla_product_of(projection->engine);
+    if (cla_present(x_grad)) {
+        const cla_view weights = cla_transposed(plain_weights(call, projection));
+        cla_view rows = *x_grad;
+        cla_flatten_rows(&rows);
+        product(call, &upstream, &weights, &rows, true);
+    }
     if (cla_present(weight_grad)) {
         cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
         cla_flatten_rows(&rows);
-        add_product(call, projection->engine, cla_transposed(upstream), cla_transposed(rows),
-                    *weight_grad);
+        const cla_view a = cla_transposed(upstream), b = cla_transposed(rows);
+        product(call, &a, &b, weight_grad, true);
     }
     if (cla_present(bias_grad))
         cla_accumulate(call, &upstream, 1, bias_grad);

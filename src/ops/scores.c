@@ -84,7 +84,7 @@ static view_params attach_broadcast(cla_call *call, cla_scores *scores, int slot
     const score_params *params = &scores->params;
     for (int axis = 0; axis < 4; axis++) // so that a conversion does not spell a broadcast out
         view.shape[axis] = view.stride[axis] == 0 ? cla_min(view.shape[axis], 1) : view.shape[axis];
-    view = cla_broadcast(cla_input_as(call, &view, dtype, CLA_ANY_STRIDES),
+    view = cla_broadcast(cla_input_as(call, &view, dtype, CLA_CONTIGUOUS_ROWS),
                          CLA_SHAPE(params->items, params->heads, params->queries, params->keys));
     attach(scores, slot, flag, &view);
     return cla_view_params(&view);

@@ -21,12 +21,14 @@ static slice_size largest_slice(const cla_call *call, const cla_problem *problem
         (slicing->score_arrays * (pitch + tables) + slicing->row_arrays * widths) * score->group *
         (int64_t)sizeof(float);
     const int64_t key_bytes = slicing->key_arrays * pitch * widths * (int64_t)sizeof(float);
-    const int64_t budget = cla_scratch_budget(call);
+    // Half is left for the copies that CLBlast may need.
+    const int64_t shares = slicing->product == cla_blas_matmul && cla_blas_may_pad(call) ? 2 : 1;
+    const int64_t budget = cla_scratch_budget(call) / shares;
     const int64_t in_time =
         cla_units_per_launch(call, 2.0 * score->group * (double)(pitch * widths));
     // Only a limit makes the keys count against the rows: a slice of few rows wastes their packing.
-    const int64_t fitting =
-        cla_min(cla_min(budget, cla_scratch_room(call) - key_bytes) / query_bytes, in_time);
+    const int64_t fitting = cla_min(
+        cla_min(budget, cla_scratch_room(call) / shares - key_bytes) / query_bytes, in_time);
     const int64_t all_rows = ROUND_UP((int64_t)score->queries, slicing->row_step);
     if (fitting < all_rows)
         return (slice_size){1, 1, cla_max(fitting / slicing->row_step, 1) * slicing->row_step};

@@ -75,6 +75,13 @@ void clattn_tensor_destroy(clattn_tensor *tensor)
     *tensor = (clattn_tensor){0};
 }
 
+static bool host_may_read(cla_call *call, cl_mem buffer)
+{
+    cl_mem_flags flags = 0;
+    cla_cl(call, clGetMemObjectInfo, buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    return !(flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY));
+}
+
 clattn_status clattn_copy(clattn_context *context, const clattn_tensor *source,
                           const clattn_tensor *target, const clattn_sync *sync)
 {
@@ -84,7 +91,7 @@ clattn_status clattn_copy(clattn_context *context, const clattn_tensor *source,
     const cla_view layout = cla_describe(&call, target, "target", CLA_OUT | CLA_ANY_TYPE);
     if (!cla_expect_like(&call, &layout, &from))
         return cla_end(&call);
-    if (target->host && same_bytes(&from, &layout)) {
+    if (target->host && same_bytes(&from, &layout) && host_may_read(&call, from.buffer)) {
         cla_finish(&call);
         cla_cl(&call, clEnqueueReadBuffer, context->queue, from.buffer, CL_TRUE, byte_offset(&from),
                (size_t)cla_bytes(from.dtype, from.shape),

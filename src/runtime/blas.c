@@ -25,37 +25,22 @@ static void check_result(cla_call *call, CLBlastStatusCode code, const char *wha
     cla_cl_result(call, (cl_int)code, what);
 }
 
-// Checks an operand; returns whether it is stored transposed.
-static bool stored_transposed(cla_call *call, const cla_view *view)
+void cla_sgemm(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c)
 {
-    const cla_view flipped = cla_transposed(*view);
-    const bool plain = cla_is_packed(view);
-    if (view->dtype != CLATTN_F32 || view->offset != 0 || !(plain || cla_is_packed(&flipped)))
-        cla_fail(call, CLATTN_UNSUPPORTED, "%s is not laid out as CLBlast needs", view->name);
-    if (cla_elements(view->shape) > INT_MAX)
-        cla_fail(call, CLATTN_UNSUPPORTED, "%s has %" PRId64 " elements, and CLBlast indexes 2^31",
-                 view->name, cla_elements(view->shape));
-    return !plain;
-}
-
-void cla_blas_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
-                     bool accumulate)
-{
-    if (!cla_ok(call) || cla_elements(c->shape) == 0)
+    const int64_t largest =
+        cla_max(cla_max(cla_elements(a->shape), cla_elements(b->shape)), cla_elements(c->shape));
+    if (!cla_ensure(call, largest <= INT_MAX, CLATTN_UNSUPPORTED,
+                    "an operand has %" PRId64 " elements, and CLBlast indexes 2^31", largest))
         return;
     const size_t m = (size_t)c->shape[2], n = (size_t)c->shape[3], k = (size_t)a->shape[3];
-    const bool a_flipped = stored_transposed(call, a), b_flipped = stored_transposed(call, b);
-    if (!cla_ensure(call, !stored_transposed(call, c) && k > 0 && k % CLA_BLAS_DEPTH_STEP == 0,
-                    CLATTN_UNSUPPORTED, "a product of depth %zu is not laid out as CLBlast needs",
-                    k))
-        return;
+    const bool a_flipped = !cla_is_packed(a), b_flipped = !cla_is_packed(b);
     cl_command_queue queue = call->context->queue;
     pthread_mutex_lock(&blas_lock);
     const CLBlastStatusCode code = CLBlastSgemmStridedBatched(
         CLBlastLayoutRowMajor, a_flipped ? CLBlastTransposeYes : CLBlastTransposeNo,
         b_flipped ? CLBlastTransposeNo : CLBlastTransposeYes, m, n, k, 1, a->buffer, 0,
-        a_flipped ? m : k, m * k, b->buffer, 0, b_flipped ? n : k, n * k, accumulate ? 1 : 0,
-        c->buffer, 0, n, m * n, (size_t)(c->shape[0] * c->shape[1]), &queue, NULL);
+        a_flipped ? m : k, m * k, b->buffer, 0, b_flipped ? n : k, n * k, 0, c->buffer, 0, n, m * n,
+        (size_t)(c->shape[0] * c->shape[1]), &queue, NULL);
     pthread_mutex_unlock(&blas_lock);
     check_result(call, code, "CLBlastSgemmStridedBatched");
     cla_keep_order(call);
@@ -104,7 +89,6 @@ static void apply_parameters(cla_call *call, const cla_tuning *tuning)
                      "each other or the device",
                      tile, side, vector_m, vector_n, kreg))
         return;
-    // Tiles are square because, before 1.6.3, CLBlast is wrong when GEMMK = 1 and MWG != NWG.
     const blas_parameter gemm[] = {{"GEMMK", in_registers},
                                    {"KREG", in_registers ? kreg : 1},
                                    {"KWG", in_registers ? 1 : CLA_BLAS_DEPTH_STEP},
@@ -122,6 +106,7 @@ static void apply_parameters(cla_call *call, const cla_tuning *tuning)
                                    {"VWM", vector_m},
                                    {"VWN", vector_n}};
     override(call, "Xgemm", gemm, CLA_COUNT(gemm));
+    call->context->square_blas_tiles |= cla_ok(call);
     override(call, "GemmRoutine", &(blas_parameter){"XGEMM_MIN_INDIRECT_SIZE", 0}, 1);
 }
 
@@ -131,4 +116,11 @@ clattn_status clattn_tuning_apply_to_clblast(clattn_context *context)
     if (cla_lock(&call, context) && context->tuning.clblast_tile != 0)
         apply_parameters(&call, &context->tuning);
     return cla_unlock(&call);
+}
+
+void clattn_release_clblast_programs(void)
+{
+    pthread_mutex_lock(&blas_lock);
+    CLBlastClearCache();
+    pthread_mutex_unlock(&blas_lock);
 }

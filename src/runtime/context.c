@@ -25,6 +25,7 @@ void cla_log(const clattn_context *context, const char *format, ...)
 static void adopt_queue(cla_call *call, clattn_context *context, cl_command_queue queue)
 {
     cl_context cl = NULL;
+    cla_require_opencl(call);
     cl_command_queue_properties properties = 0;
     cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &cl, NULL);
     cla_cl(call, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof(cl_device_id),

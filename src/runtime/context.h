@@ -24,6 +24,7 @@ struct clattn_context {
     atomic_int references;
     pthread_mutex_t lock; // guards the rest, and the arguments of the kernels
     bool lost;
+    bool square_blas_tiles; // known, because we set them
     cla_tuning tuning;
     struct cla_kernel *kernels;
     cla_scratch scratch;

@@ -13,6 +13,12 @@ static const char install_advice[] =
     "install the OpenCL driver for your GPU (on Debian and Ubuntu: mesa-opencl-icd, "
     "intel-opencl-icd or nvidia-opencl-icd), or pocl-opencl-icd to run on the CPU";
 
+bool cla_require_opencl(cla_call *call)
+{
+    return cla_ensure(call, cla_opencl_present(), CLATTN_NO_DEVICE,
+                      "there is no OpenCL library; %s", install_advice);
+}
+
 static int lower(char c)
 {
     return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
@@ -75,6 +81,8 @@ static const char *find_sub_group_option(cla_call *call, cl_device_id id, const 
 bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
 {
     *device = (cla_device){.info.struct_size = sizeof device->info};
+    if (!cla_require_opencl(call))
+        return false;
     clattn_device_info *info = &device->info;
     cl_device_type type = 0;
     cl_bool available = 0, compiler = 0, unified = 0;
@@ -122,7 +130,9 @@ static size_t list_devices(cla_call *call, cl_device_id *devices)
     cl_uint platform_count = 0;
     size_t count = 0;
     pthread_mutex_lock(&first_use);
-    const cl_int result = clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
+    const cl_int result = cla_opencl_present()
+                              ? clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count)
+                              : NO_PLATFORMS;
     if (result == NO_PLATFORMS || !cla_cl_result(call, result, "clGetPlatformIDs"))
         platform_count = 0;
     for (cl_uint p = 0; p < platform_count && p < MAX_PLATFORMS && count < MAX_DEVICES; p++) {

@@ -14,6 +14,9 @@ typedef struct {
     cl_platform_id platform;
 } cla_device;
 
+// For the calls that start from the application's own handles.
+bool cla_require_opencl(cla_call *call);
+
 bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device);
 
 // Whether `text` contains `part`, ignoring ASCII letter case.

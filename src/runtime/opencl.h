@@ -1,7 +1,76 @@
 // The one place where the library's sources get the OpenCL functions.
+//
+// With CLATTN_LOAD_OPENCL they come from a library that is opened at first use, so that an
+// application starts on a machine with no driver.
 #ifndef CLA_OPENCL_H
 #define CLA_OPENCL_H
 
-#include <clattn/device.h>
+#include "runtime/error.h"
 
+#ifndef CLATTN_LOAD_OPENCL
+
+static inline bool cla_opencl_present(void)
+{
+    return true;
+}
+
+#else
+
+// Whether the library could be opened. Nothing below may be called otherwise.
+bool cla_opencl_present(void);
+
+#define CLA_OPENCL_FUNCTIONS(X)                                                                    \
+    X(clBuildProgram)                                                                              \
+    X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel)                 \
+        X(clCreateProgramWithBinary) X(clCreateProgramWithSource) X(clEnqueueBarrierWithWaitList)  \
+            X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer)        \
+                X(clFinish) X(clFlush) X(clGetCommandQueueInfo) X(clGetDeviceIDs)                  \
+                    X(clGetDeviceInfo) X(clGetKernelInfo) X(clGetKernelWorkGroupInfo)              \
+                        X(clGetMemObjectInfo) X(clGetPlatformIDs) X(clGetPlatformInfo)             \
+                            X(clGetProgramBuildInfo) X(clGetProgramInfo) X(clReleaseCommandQueue)  \
+                                X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel)           \
+                                    X(clReleaseMemObject) X(clReleaseProgram)                      \
+                                        X(clRetainCommandQueue) X(clRetainContext)                 \
+                                            X(clSetKernelArg)
+
+extern struct cla_opencl_table {
+#define CLA_POINTER(name) __typeof__(name) *name##_; // NOLINT(bugprone-macro-parentheses)
+    CLA_OPENCL_FUNCTIONS(CLA_POINTER)
+#undef CLA_POINTER
+} cla_opencl;
+
+#define clBuildProgram(...) cla_opencl.clBuildProgram_(__VA_ARGS__)
+#define clCreateBuffer(...) cla_opencl.clCreateBuffer_(__VA_ARGS__)
+#define clCreateCommandQueue(...) cla_opencl.clCreateCommandQueue_(__VA_ARGS__)
+#define clCreateContext(...) cla_opencl.clCreateContext_(__VA_ARGS__)
+#define clCreateKernel(...) cla_opencl.clCreateKernel_(__VA_ARGS__)
+#define clCreateProgramWithBinary(...) cla_opencl.clCreateProgramWithBinary_(__VA_ARGS__)
+#define clCreateProgramWithSource(...) cla_opencl.clCreateProgramWithSource_(__VA_ARGS__)
+#define clEnqueueBarrierWithWaitList(...) cla_opencl.clEnqueueBarrierWithWaitList_(__VA_ARGS__)
+#define clEnqueueMarkerWithWaitList(...) cla_opencl.clEnqueueMarkerWithWaitList_(__VA_ARGS__)
+#define clEnqueueNDRangeKernel(...) cla_opencl.clEnqueueNDRangeKernel_(__VA_ARGS__)
+#define clEnqueueReadBuffer(...) cla_opencl.clEnqueueReadBuffer_(__VA_ARGS__)
+#define clFinish(...) cla_opencl.clFinish_(__VA_ARGS__)
+#define clFlush(...) cla_opencl.clFlush_(__VA_ARGS__)
+#define clGetCommandQueueInfo(...) cla_opencl.clGetCommandQueueInfo_(__VA_ARGS__)
+#define clGetDeviceIDs(...) cla_opencl.clGetDeviceIDs_(__VA_ARGS__)
+#define clGetDeviceInfo(...) cla_opencl.clGetDeviceInfo_(__VA_ARGS__)
+#define clGetKernelInfo(...) cla_opencl.clGetKernelInfo_(__VA_ARGS__)
+#define clGetKernelWorkGroupInfo(...) cla_opencl.clGetKernelWorkGroupInfo_(__VA_ARGS__)
+#define clGetMemObjectInfo(...) cla_opencl.clGetMemObjectInfo_(__VA_ARGS__)
+#define clGetPlatformIDs(...) cla_opencl.clGetPlatformIDs_(__VA_ARGS__)
+#define clGetPlatformInfo(...) cla_opencl.clGetPlatformInfo_(__VA_ARGS__)
+#define clGetProgramBuildInfo(...) cla_opencl.clGetProgramBuildInfo_(__VA_ARGS__)
+#define clGetProgramInfo(...) cla_opencl.clGetProgramInfo_(__VA_ARGS__)
+#define clReleaseCommandQueue(...) cla_opencl.clReleaseCommandQueue_(__VA_ARGS__)
+#define clReleaseContext(...) cla_opencl.clReleaseContext_(__VA_ARGS__)
+#define clReleaseEvent(...) cla_opencl.clReleaseEvent_(__VA_ARGS__)
+#define clReleaseKernel(...) cla_opencl.clReleaseKernel_(__VA_ARGS__)
+#define clReleaseMemObject(...) cla_opencl.clReleaseMemObject_(__VA_ARGS__)
+#define clReleaseProgram(...) cla_opencl.clReleaseProgram_(__VA_ARGS__)
+#define clRetainCommandQueue(...) cla_opencl.clRetainCommandQueue_(__VA_ARGS__)
+#define clRetainContext(...) cla_opencl.clRetainContext_(__VA_ARGS__)
+#define clSetKernelArg(...) cla_opencl.clSetKernelArg_(__VA_ARGS__)
+
+#endif
 #endif

@@ -109,13 +109,13 @@ static void check_buffer(cla_call *call, const cla_view *view, int use)
            NULL);
     cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
     const uint64_t needed = (uint64_t)extent(view) * clattn_dtype_size(view->dtype);
-    // Outputs are read too: by merging, accumulating and working in place.
-    const cl_mem_flags forbidden = CL_MEM_WRITE_ONLY | (use & CLA_OUT ? CL_MEM_READ_ONLY : 0);
+    const cl_mem_flags forbidden = (use & (CLA_IN | CLA_SUMMED) ? CL_MEM_WRITE_ONLY : 0) |
+                                   (use & CLA_OUT ? CL_MEM_READ_ONLY : 0);
     if (cla_require(call, owner == call->context->cl,
                     "the buffer of %s belongs to another cl_context", view->name) &&
         cla_require(call, needed <= size, "%s %s reaches byte %" PRIu64 " of a buffer of %zu",
                     view->name, CLA_SHAPE_OF(view), needed, size) &&
-        (flags & forbidden) && ((use & CLA_IN) || (flags & CL_MEM_READ_ONLY)))
+        (flags & forbidden))
         cla_fail(call, CLATTN_INVALID_ARGUMENT, "the buffer of %s is %s", view->name,
                  flags & CL_MEM_READ_ONLY ? "CL_MEM_READ_ONLY" : "CL_MEM_WRITE_ONLY");
 }

@@ -10,7 +10,9 @@ enum {
     CLA_OUT = 2,
     CLA_OPTIONAL = 4,
     CLA_ANY_TYPE = 8, // otherwise floats
-    CLA_INTEGERS = 16
+    CLA_INTEGERS = 16,
+    CLA_SUMMED = 32, // an output that kernels read back
+    CLA_GRADIENT = CLA_OUT | CLA_SUMMED | CLA_OPTIONAL
 };
 
 // Absent if an optional tensor is, and after a failure.

@@ -99,6 +99,9 @@ bool cla_is_packed(const cla_view *view)
 
 bool cla_flatten_rows(cla_view *view)
 {
+    if (cla_elements(view->shape) == 0) // its strides mean nothing
+        *view = cla_reshape(*view, CLA_SHAPE(1, 1, view->shape[0] * view->shape[1] * view->shape[2],
+                                             view->shape[3]));
     int64_t rows = 1, row_stride = view->shape[3];
     for (int axis = 2; axis >= 0; axis--) {
         if (view->shape[axis] == 1)

@@ -1,0 +1,16 @@
+// Pictures for --plot, as PNG or SVG by the file's suffix. The tensors are packed f32 on the host.
+#ifndef CLI_PLOT_H
+#define CLI_PLOT_H
+
+#include <clattn/tensor.h>
+
+// Exits unless --plot, if given, names a format that can be drawn.
+void check_plot_format(void);
+
+// A heat map for each head of weights [B, H, Lq, Lk].
+void plot_weights(clattn_tensor weights);
+
+// The first item of an encoding [..., L, E]: a heat map, or curves with --columns.
+void plot_encoding(clattn_tensor table, int64_t first_position);
+
+#endif

@@ -1,0 +1,66 @@
+// Opens the OpenCL library at run time; see opencl.h.
+#include "runtime/opencl.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef _WIN32
+#include <windows.h>
+// The system's folder alone, so that a file beside a document cannot stand in for the driver.
+#define OPEN(name) LoadLibraryExA(name, NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+#define SYMBOL(library, name) GetProcAddress(library, name)
+typedef FARPROC symbol;
+#else
+#include <dlfcn.h>
+#define OPEN(name) dlopen(name, RTLD_NOW | RTLD_LOCAL)
+#define SYMBOL(library, name) dlsym(library, name)
+typedef void *symbol;
+#endif
+
+struct cla_opencl_table cla_opencl;
+static bool loaded;
+
+static const char *const names[] = {
+#if defined(_WIN32)
+    "OpenCL.dll",
+#elif defined(__APPLE__)
+    "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+#else
+    "libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so",
+    "libPVROCL.so", // the last three on Android
+#endif
+};
+
+static bool resolve(void *library, const char *name, void *pointer)
+{
+    const symbol address = SYMBOL(library, name);
+    memcpy(pointer, &address, sizeof address);
+    return address != NULL;
+}
+
+// The library stays open: drivers do not survive being unloaded.
+static bool load_from(const char *name)
+{
+    void *library = OPEN(name);
+#define RESOLVE(function) &&resolve(library, #function, &cla_opencl.function##_)
+    return library CLA_OPENCL_FUNCTIONS(RESOLVE);
+#undef RESOLVE
+}
+
+static void load(void)
+{
+    const char *chosen = getenv("CLATTN_OPENCL_LIBRARY");
+    if (chosen && *chosen)
+        loaded = load_from(chosen);
+    else
+        for (size_t i = 0; i < CLA_COUNT(names) && !loaded; i++)
+            loaded = load_from(names[i]);
+}
+
+bool cla_opencl_present(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return loaded;
+}
