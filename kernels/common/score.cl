@@ -58,8 +58,9 @@ INLINE score_rows in_every_lane(const score_row *row)
     return rows;
 }
 
-// The row of a table by distance, such as Shaw's, for a key.
-#define DISTANCE_ROW(key, position, reach) (clamp((key) - (position), -(reach), reach) + (reach))
+// The row of a table by distance, such as Shaw's, for a key. Not with clamp(), which Oclgrind gets
+// wrong for a vector with scalar bounds.
+#define DISTANCE_ROW(key, position, reach) (min(max((key) - (position), -(reach)), reach) + (reach))
 
 // The host sees to it that keys are contiguous or broadcast, so their step needs no long product.
 #define GATHER(values, data, view, rows, key)                                                      \

@@ -21,8 +21,9 @@ bool cla_opencl_present(void);
 
 #define CLA_OPENCL_FUNCTIONS(X)                                                                    \
     X(clBuildProgram)                                                                              \
-    X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel)                 \
-        X(clCreateProgramWithBinary) X(clCreateProgramWithSource) X(clEnqueueBarrierWithWaitList)  \
+    X(clCreateBuffer)                                                                              \
+    X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel) X(clCreateProgramWithBinary)      \
+        X(clCreateProgramWithSource) X(clEnqueueBarrierWithWaitList)                               \
             X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer)        \
                 X(clFinish) X(clFlush) X(clGetCommandQueueInfo) X(clGetDeviceIDs)                  \
                     X(clGetDeviceInfo) X(clGetKernelInfo) X(clGetKernelWorkGroupInfo)              \

@@ -1,0 +1,132 @@
+"""Scaled dot-product attention, with PyTorch's arguments."""
+
+import functools
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _library as c
+from ._arrays import ArrayOrTensor, floats, is_torch, like, mask_options, new_seed
+from ._library import Array
+
+
+@functools.cache
+def _plan(head_size: int, value_size: int) -> c.Handle:
+    return c.Handle(
+        "attention", c.context(), c.AttentionDesc(head_size=head_size, value_size=value_size)
+    )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Attention on float32 arrays of four dimensions."""
+
+    causal: bool
+    scale: float | None
+    softcap: float
+    dropout: float
+    seed: int
+
+    def _scores(self, mask: Any) -> c.Descriptor:
+        flags = (c.CAUSAL if self.causal else 0) | (0 if self.scale is None else c.HAS_SCALE)
+        dropout = c.Dropout(self.dropout, self.seed)
+        return c.Scores(
+            flags=flags,
+            scale=self.scale,
+            softcap=self.softcap,
+            dropout=dropout,
+            **mask_options(mask),
+        )
+
+    def forward(self, q: Array, k: Array, v: Array, mask: Any) -> tuple[Array, Array]:
+        out = np.empty((*q.shape[:3], v.shape[3]), np.float32)
+        lse = np.empty(q.shape[:3], np.float32)
+        args = c.AttentionArgs(q=q, k=k, v=v, out=out, lse=lse)
+        c.call("attention_run", _plan(q.shape[3], v.shape[3]), args, self._scores(mask), None)
+        return out, lse
+
+    def backward(
+        self, saved: list[Array], mask: Any, out_grad: Array, of_mask: bool
+    ) -> list[Array | None]:
+        """The gradients of q, k, v and the mask. `saved` is q, k, v and what forward() gave."""
+        q, k, v, out, lse = saved
+        q_grad, k_grad, v_grad = (np.empty(a.shape, np.float32) for a in (q, k, v))
+        mask_grad = np.empty(mask.shape, np.float32) if of_mask else None
+        c.call(
+            "attention_backward",
+            _plan(q.shape[3], v.shape[3]),
+            c.AttentionArgs(q=q, k=k, v=v, out=out, lse=lse),
+            self._scores(mask),
+            c.AttentionGrads(out=out_grad, q=q_grad, k=k_grad, v=v_grad),
+            c.ScoreGrads(bias=mask_grad),
+            None,
+        )
+        return [q_grad, k_grad, v_grad, mask_grad]
+
+
+def _four_axes(array: Any, batch: tuple[int, ...], heads: int | None) -> Any:
+    """[..., H, L, D] as [B, H, L, D]. A mask, with no `heads`, keeps what it can of its broadcast."""
+    tail = (1, 1, 1, *array.shape)[-3:]
+    if heads is None and math.prod(array.shape[:-3]) == 1:
+        return array.reshape(1, *tail)
+    tail = (tail[0] if heads is None else heads, *tail[1:])
+    library = sys.modules["torch"] if is_torch(array) else np
+    return library.broadcast_to(array, (*batch, *tail)).reshape(math.prod(batch), *tail)
+
+
+def attend(problem: Problem, inputs: list[Any], mask: Any, grouped: bool) -> Any:
+    """Broadcasts q, k, v and the mask to four dimensions, and runs with or without autograd."""
+    if len({is_torch(a) for a in inputs}) > 1:
+        raise TypeError("query, key and value must be all NumPy arrays or all torch tensors")
+    inputs = [a if is_torch(a) else np.asarray(a) for a in inputs]
+    shapes = [tuple(a.shape) for a in inputs]
+    if min(map(len, shapes)) < 2:
+        raise ValueError(f"query, key and value have shapes {shapes}; expected [..., L, D]")
+    query_heads, *others = ((1, *shape)[-3] for shape in shapes)
+    kv_heads = max(others)
+    if not grouped and 1 not in (query_heads, kv_heads) and query_heads != kv_heads:
+        raise ValueError(f"query has {query_heads} heads and key {kv_heads}; set enable_gqa=True")
+    heads = kv_heads if query_heads == 1 else query_heads
+    batch = np.broadcast_shapes(*(shape[:-3] for shape in shapes))
+    q, k, v = (
+        _four_axes(a, batch, n) for a, n in zip(inputs, (heads, kv_heads, kv_heads), strict=True)
+    )
+    if mask is not None:
+        mask = _four_axes(mask if is_torch(mask) else np.asarray(mask), batch, None)
+
+    if is_torch(q):
+        from ._autograd import apply
+
+        out = apply(problem, q, k, v, mask)
+    else:
+        out = like(
+            problem.forward(floats(q, "query"), floats(k, "key"), floats(v, "value"), mask)[0], q
+        )
+    return out.reshape((*batch, *out.shape[1:])[-max(map(len, shapes)) :])
+
+
+def scaled_dot_product_attention(
+    query: ArrayOrTensor,
+    key: ArrayOrTensor,
+    value: ArrayOrTensor,
+    attn_mask: ArrayOrTensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    seed: int | None = None,
+) -> ArrayOrTensor:
+    """As torch.nn.functional.scaled_dot_product_attention, on NumPy arrays or CPU torch tensors.
+
+    Torch tensors have autograd. Arithmetic is float32, and the result has the query's dtype.
+    `seed` fixes dropout's pattern; without it, torch tensors follow torch.manual_seed.
+    """
+    if seed is None:
+        seed = new_seed(query) if dropout_p else 0
+    problem = Problem(is_causal, scale, 0.0, dropout_p, seed)
+    result: ArrayOrTensor = attend(problem, [query, key, value], attn_mask, enable_gqa)
+    return result

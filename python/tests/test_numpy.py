@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+
+import clattn
+import numpy as np
+import pytest
+
+rng = np.random.default_rng(0)
+
+
+def close(got, expected):
+    assert got.shape == expected.shape
+    assert np.all(np.abs(got - expected) < 2e-5)
+
+
+def attention(q, k, v, added=0.0):
+    scores = q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]) + added
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+@pytest.mark.parametrize("lead", [(), (3,), (2, 3), (2, 2, 3)])
+def test_any_number_of_leading_axes(lead):
+    q, k, v = rng.normal(size=(3, *lead, 9, 20))
+    mask = rng.random((*lead[:1], *[1] * len(lead[1:]), 9, 9)) < 0.8
+    mask[..., 0] = True
+    got = clattn.scaled_dot_product_attention(q, k, v, mask)
+    assert got.dtype == np.float64
+    close(got, attention(q, k, v, np.where(mask, 0, -np.inf)))
+
+
+def test_reversed_and_broadcast_views():
+    q = rng.normal(size=(2, 3, 9, 20)).astype(np.float32)[:, :, ::-1]
+    k, v = np.asfortranarray(q[:1, :1]), np.broadcast_to(np.float32(2), (9, 20))
+    close(clattn.scaled_dot_product_attention(q, k, v), attention(q, k, v))
+    close(clattn.scaled_dot_product_attention(q, k, q[0, 0]), attention(q, k, q[0, 0]))
+
+
+def test_a_seed_fixes_dropout():
+    q = rng.normal(size=(9, 20))
+    a, b, c = (
+        clattn.scaled_dot_product_attention(q, q, q, dropout_p=0.5, seed=s) for s in (1, 1, 2)
+    )
+    assert np.array_equal(a, b)
+    assert not np.array_equal(a, c)
+
+
+def test_bad_input_names_the_cause():
+    q = np.zeros((4, 9, 20))
+    with pytest.raises(ValueError, match="enable_gqa"):
+        clattn.scaled_dot_product_attention(q, q[:2], q[:2])
+    with pytest.raises(ValueError, match=r"\[1, 4, 9, 11\]"):
+        clattn.scaled_dot_product_attention(q, q[..., :11], q)
+    with pytest.raises(TypeError, match="attn_mask has dtype int64"):
+        clattn.scaled_dot_product_attention(q, q, q, np.ones((9, 9), np.int64))
+
+
+def test_the_layer():
+    layer = clattn.MultiHeadAttention(40, 2, bias=False)
+    state, x = layer.state_dict(), rng.normal(size=(2, 5, 40))
+    q, k, v = (x @ state["in_proj_weight"].T).reshape(2, 5, 3, 2, 20).transpose(2, 0, 3, 1, 4)
+    hidden = np.where(np.arange(5) < np.array([3, 5])[:, None, None, None], 0, -np.inf)
+    expected = (
+        attention(q, k, v, hidden).swapaxes(1, 2).reshape(x.shape) @ state["out_proj.weight"].T
+    )
+    close(layer(x, valid_lens=[3, 5]), expected)
+    with pytest.raises(ValueError, match="bias_k"):
+        layer.load_state_dict({**state, "bias_k": np.zeros(40)})
+
+
+def test_the_encoding():
+    angle = np.arange(10**6, 10**6 + 4)[:, None] / 1e4 ** (np.arange(7) // 2 * 2 / 7)
+    expected = 1 + np.where(np.arange(7) % 2, np.cos(angle), np.sin(angle))
+    close(clattn.PositionalEncoding(0.5)(np.ones((4, 7)), offset=10**6), expected)
+
+
+def test_it_imports_without_a_driver_and_says_what_to_install():
+    code = "import sys, clattn; assert 'torch' not in sys.modules; clattn.device_name()"
+    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent.so"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+    assert "pocl-opencl-icd" in done.stderr
+    assert clattn.device_name()
