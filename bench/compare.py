@@ -241,11 +241,8 @@ def main() -> None:
     if args.embed:
         race_embedding(args.build, args.rounds, args.seconds)
         return
-    print(
-        "| Workload | clattn, ms | PyTorch, ms | ONNX Runtime, ms | Over the faster | Of the floor |\n"
-        + "|---" * 6
-        + "|"
-    )
+    titles = ["Workload", "clattn, ms", "PyTorch, ms", "ONNX Runtime, ms", "Over the faster"]
+    print(f"| {' | '.join(titles)} | Of the floor |\n{'|---' * 6}|")
     rows = []
     for name in output_of(args.build / "clattn-bench", "--list", "--only", args.only).splitlines():
         if row := race(args.build, name, args.rounds, args.seconds):

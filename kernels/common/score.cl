@@ -58,9 +58,9 @@ INLINE score_rows in_every_lane(const score_row *row)
     return rows;
 }
 
-// The row of a table by distance, such as Shaw's, for a key. Not with clamp(), which Oclgrind gets
-// wrong for a vector with scalar bounds.
-#define DISTANCE_ROW(key, position, reach) (min(max((key) - (position), -(reach)), reach) + (reach))
+// The row of a table by distance, such as Shaw's, for a key. All three must have one type: Oclgrind
+// gets the integer clamp() and min() wrong for a vector with a scalar.
+#define DISTANCE_ROW(key, position, reach) (clamp((key) - (position), -(reach), reach) + (reach))
 
 // The host sees to it that keys are contiguous or broadcast, so their step needs no long product.
 #define GATHER(values, data, view, rows, key)                                                      \
@@ -108,7 +108,7 @@ INLINE floatv adjust_scores(const score_params *p, int flags, const score_data *
 {
     intv visible = key >= rows->first && key < rows->end;
     if (flags & SCORE_PER_ELEMENT) {
-        key = min(key, p->keys - 1);
+        key = min(key, (intv)(p->keys - 1));
         if (flags & SCORE_SOFTCAP)
             score = p->softcap * light_tanh(score / p->softcap);
         if (flags & SCORE_BIAS) {
@@ -124,7 +124,7 @@ INLINE floatv adjust_scores(const score_params *p, int flags, const score_data *
         if (flags & SCORE_T5) {
             const view_params table = by_head(0, 2 * p->t5_reach + 1);
             score += gather_floats(data->t5_by_distance, &table, rows,
-                                   DISTANCE_ROW(key, rows->position, p->t5_reach));
+                                   DISTANCE_ROW(key, rows->position, (intv)p->t5_reach));
         }
         if (flags & SCORE_KEY_MASK) {
             const view_params mask = {p->key_mask.offset,

@@ -68,7 +68,7 @@ class Problem:
 
 
 def _four_axes(array: Any, batch: tuple[int, ...], heads: int | None) -> Any:
-    """[..., H, L, D] as [B, H, L, D]. A mask, with no `heads`, keeps what it can of its broadcast."""
+    """[..., H, L, D] as [B, H, L, D]. A mask, with no `heads`, stays broadcast where it can."""
     tail = (1, 1, 1, *array.shape)[-3:]
     if heads is None and math.prod(array.shape[:-3]) == 1:
         return array.reshape(1, *tail)
