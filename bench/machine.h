@@ -13,7 +13,7 @@ typedef struct {
 cla_trial_body measure_peaks;
 
 // The benchmarks' own kernels. Each lasts until the trial ends.
-cl_kernel build_kernel(cla_trial *trial, const char *source, const char *name, const char *options);
+cl_kernel build_kernel(cla_trial *trial, const char *text, const char *name, const char *options);
 void set_argument(cla_trial *trial, cl_kernel kernel, cl_uint index, size_t size,
                   const void *value);
 void enqueue(cla_trial *trial, cl_kernel kernel, size_t items,

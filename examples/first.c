@@ -3,7 +3,7 @@
 
 int main(void)
 {
-    float qk[2][2] = {{1, 0}, {0, 1}}, v[2][2] = {{1, 2}, {3, 4}}, out[2][2];
+    float qk[2][2] = {{1, 0}, {0, 1}}, v[2][2] = {{1, 2}, {3, 4}}, out[2][2] = {{0}};
     clattn_attention_desc desc = {sizeof desc, .head_size = 2};
     clattn_scores scores = {sizeof scores, .flags = CLATTN_CAUSAL};
     clattn_attention_args args = {sizeof args}; // tensors are [batch, heads, length, size]

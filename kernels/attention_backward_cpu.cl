@@ -30,12 +30,13 @@ INLINE void load_rows(const view_params *view, global const void *data, int size
                       const score_row *rows, int count, float factor, floatv *block, int pitch)
 {
     NO_UNROLL
-    for (int r = 0; r < STRIP; r++)
+    for (int r = 0; r < STRIP; r++) {
         NO_UNROLL
-    for (int d = 0; d < ROUND_UP(size, STRIP); d += LANES)
-        block[r * pitch + d / LANES] =
-            factor * load_lanes(view->type, data, row_start(view, &rows[r]) + d, 1,
-                                r < count ? size - d : 0);
+        for (int d = 0; d < ROUND_UP(size, STRIP); d += LANES)
+            block[r * pitch + d / LANES] =
+                factor * load_lanes(view->type, data, row_start(view, &rows[r]) + d, 1,
+                                    r < count ? size - d : 0);
+    }
 }
 
 // A hidden key may hold NaN, which its zero gradient must not pass on. One that a row sees has
@@ -111,8 +112,7 @@ INLINE void strip_gradients(const score_params *p, int flags, const score_data *
                                                .b = score_grads,
                                                .b_step = SCORE_PITCH,
                                                .depth = count,
-                                               .accumulate = true,
-                                               .keep = {(floatv)1, (floatv)1}};
+                                               .accumulate = true};
     multiply_strip(&keys_by_score_grads, HEAD_SIZE);
 }
 

@@ -114,6 +114,7 @@ KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFER
                                                      .b_step = 2,
                                                      .depth = count,
                                                      .accumulate = true,
+                                                     .shrinks = true,
                                                      .keep = {keep[0], keep[1]}};
             if (finite)
                 multiply_strip(&values_by_weights, VALUE_SIZE);

@@ -61,14 +61,14 @@ KERNEL matmul_cpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
                                            .b = b_block + column / LANES,
                                            .b_step = B_PITCH,
                                            .depth = depth,
-                                           .accumulate = true,
-                                           .keep = {(floatv)1, (floatv)1}};
+                                           .accumulate = true};
             multiply_strip(&product, rows);
         }
     }
-    for (int row = 0; row < rows; row++)
+    for (int row = 0; row < rows; row++) {
         NO_UNROLL
-    for (int column = 0; column < columns; column += LANES)
-        store_results(&p, &tile, c, bias, tile.row + row, tile.column + column,
-                      sums[row * B_PITCH + column / LANES]);
+        for (int column = 0; column < columns; column += LANES)
+            store_results(&p, &tile, c, bias, tile.row + row, tile.column + column,
+                          sums[row * B_PITCH + column / LANES]);
+    }
 }

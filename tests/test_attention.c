@@ -127,7 +127,7 @@ END_TEST
 
 START_TEST(a_visible_nan_is_not_hidden)
 {
-    float q[L * D], k[L * D], v[L * DV], out[L * DV];
+    float q[L * D], k[L * D], v[L * DV], out[L * DV] = {0};
     fill(q, L * D, 1);
     fill(k, L * D, 2);
     fill(v, L * DV, 3);

@@ -22,8 +22,8 @@ static clattn_kv_cache *ragged_cache(void)
 static void assert_holds(clattn_kv_cache *cache, const int64_t lengths[3], const float *keys)
 {
     clattn_tensor views[3];
-    int64_t on_host[3], on_device[3];
-    float got[2][9];
+    int64_t on_host[3], on_device[3] = {0};
+    float got[2][9] = {{0}};
     assert_ok(clattn_kv_cache_lengths(cache, on_host));
     assert_ok(clattn_kv_cache_view(cache, &views[0], &views[1], &views[2]));
     const int64_t longest = views[0].shape[2];

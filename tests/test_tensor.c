@@ -33,8 +33,8 @@ END_TEST
 
 START_TEST(integers_saturate_and_keep_their_digits)
 {
-    int32_t narrow[3];
-    uint8_t flags[3];
+    int32_t narrow[3] = {0};
+    uint8_t flags[3] = {0};
     convert((int64_t[]){INT64_MIN, 16777217, INT64_MAX}, CLATTN_I64, narrow, CLATTN_I32, 3);
     ck_assert(narrow[0] == INT32_MIN && narrow[1] == 16777217 && narrow[2] == INT32_MAX);
     convert((float[]){0, 0.25F, -3}, CLATTN_F32, flags, CLATTN_BOOL, 3);

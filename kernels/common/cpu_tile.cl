@@ -16,6 +16,7 @@ typedef struct {
     const floatv *b;
     int b_step, depth;
     bool accumulate; // otherwise c is not read
+    bool shrinks;    // otherwise keep is 1; a constant one here crashes Mesa's compiler
     floatv keep[2];
 } strip_product;
 
@@ -43,8 +44,10 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
     for (int r = 0; r < TILE_HEIGHT; r++) {
         if (r < height) {
             floatv *c = p->c + (first_row + r) * p->c_row_step;
-            c[0] = p->accumulate ? c[0] * p->keep[0] + sums[r][0] : sums[r][0];
-            c[1] = p->accumulate ? c[1] * p->keep[1] + sums[r][1] : sums[r][1];
+            UNROLL
+            for (int h = 0; h < 2; h++)
+                c[h] = !p->accumulate ? sums[r][h]
+                                      : (p->shrinks ? c[h] * p->keep[h] : c[h]) + sums[r][h];
         }
     }
 }

@@ -74,6 +74,7 @@ enum { EXPERIMENT_COUNT = sizeof experiments / sizeof experiments[0] };
 typedef struct {
     double start, budget;
     int done, total, rejected;
+    bool finished;
     int64_t scale; // larger work for devices with many compute units
 } progress;
 
@@ -86,7 +87,7 @@ static void show_progress(const progress *state, const char *name)
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, '#', (size_t)(share * BAR_WIDTH));
     fprintf(stderr, "\r[%-*s] %3.0f%% %-24s%s", BAR_WIDTH, bar, 100 * share, name,
-            *name ? "" : "\n");
+            state->finished ? "\n" : "");
 }
 
 static bool out_of_time(const progress *state)
@@ -224,6 +225,7 @@ void tune_command(void)
     for (int i = 0; i < EXPERIMENT_COUNT && !out_of_time(&state); i++)
         if (applies(&experiments[i], stats.kernel_shape, engine))
             run_experiment(&experiments[i], &state);
+    state.finished = true;
     show_progress(&state, "");
     save_and_report(&state, before);
 }

@@ -115,9 +115,9 @@ static void fail_with_names(cla_call *call, const cla_archive *archive, const ch
 
 const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const char *name)
 {
-    cla_entry *entry = !name && archive->count == 1 ? archive->entries : NULL;
-    for (size_t i = 0; cla_ok(call) && name && !entry && i < archive->count; i++)
-        if (strcmp(archive->entries[i].name, name) == 0)
+    cla_entry *entry = NULL;
+    for (size_t i = 0; cla_ok(call) && !entry && i < archive->count; i++)
+        if (name ? strcmp(archive->entries[i].name, name) == 0 : archive->count == 1)
             entry = &archive->entries[i];
     if (!cla_ok(call))
         return NULL;

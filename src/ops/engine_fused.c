@@ -41,7 +41,8 @@ static cla_fused_plan rows_plan(cla_call *call, const clattn_attention_desc *des
 // Bytes of local memory that attention_tiles_gpu declares.
 static int64_t gpu_tile_bytes(int team, const cla_tuning *tuning, int64_t value_size)
 {
-    const int64_t rows = TILE_ROWS(team, tuning->gpu_attention_quads), keys = TILE_COLUMNS(team);
+    const int64_t rows = (int64_t)TILE_ROWS(team, tuning->gpu_attention_quads),
+                  keys = (int64_t)TILE_COLUMNS(team);
     const int64_t stage = tuning->gpu_depth * cla_max(rows + keys + 8, ROUND_UP(value_size, keys));
     return (keys * (rows + 4) + stage + team + 9 * rows + 8) * (int64_t)sizeof(float) +
            (int64_t)sizeof(score_params);

@@ -198,7 +198,7 @@ bool cla_host_range(const cla_call *call, const clattn_tensor *tensor, int64_t *
     const cla_view view = cla_describe(&checked, tensor, "", CLA_INTEGERS);
     *lowest = INT64_MAX;
     *highest = INT64_MIN;
-    for (int64_t i = 0; cla_ok(&checked) && i < cla_elements(view.shape); i++) {
+    for (int64_t i = 0; view.shape[3] > 0 && i < cla_elements(view.shape); i++) {
         const int64_t at =
             row_offset(&view, i / view.shape[3]) + i % view.shape[3] * view.stride[3];
         const int64_t value = view.dtype == CLATTN_I32 ? ((const int32_t *)tensor->host)[at]

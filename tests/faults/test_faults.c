@@ -180,7 +180,7 @@ END_TEST
 
 static bool compiles(void)
 {
-    float results[VALUES];
+    float results[VALUES] = {0};
     assert_ok(from_a_cold_start(results));
     ck_assert(results[1] == 8);
     return programs_compiled > 0;
