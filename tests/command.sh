@@ -75,6 +75,9 @@ refuses 2 "absent.npy" attention "${heads[@]}" --bias absent.npy -o out.npy
 refuses 2 "where --key-mask is zero.npy" attention "${heads[@]}" --key-mask zero.npy -o out.npy
 refuses 2 "give it as --bias" attention "${heads[@]}" --keep-mask x.npy -o out.npy
 refuses 2 "--lse-out" attention "${heads[@]}" --lse-out absent/lse.npy -o out.npy
+cp x.npy q.npy
+refuses 2 "would replace ./q.npy" attention --q q.npy "${heads[@]:2}" --grad-output x.npy --grads-out . -o out.npy
+refuses 2 "a whole file" attention "${heads[@]}" -o out.safetensors:y
 refuses 2 "width 40" attention --q x.npy --k x.npy --v x.npy --heads 3 -o out.npy
 refuses 2 "attention layer" layer --model table.safetensors --x x.npy -o out.npy
 refuses 2 "no-such-card" encode --length 1 --dim 2 --device no-such-card -o out.npy

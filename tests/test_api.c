@@ -59,7 +59,7 @@ START_TEST(an_output_struct_is_filled_to_its_size)
         uint64_t future;
     } longer = {{offsetof(clattn_context_stats, programs_compiled), 0, 77}, 1};
     assert_ok(clattn_context_get_stats(test_context(), &longer.stats));
-    ck_assert(longer.stats.kernel_shape != CLATTN_SHAPE_AUTO &&
+    ck_assert(longer.stats.kernel_shape != CLATTN_KERNEL_SHAPE_AUTO &&
               longer.stats.programs_compiled == 77);
     longer.stats.struct_size = sizeof longer;
     assert_ok(clattn_context_get_stats(test_context(), &longer.stats));

@@ -54,10 +54,13 @@ static clattn_status load_and_run(const char *path, const char *name, float *out
     clattn_checkpoint *checkpoint = NULL;
     clattn_layer *layer = NULL;
     size_t index = 0;
+    // Options of the caller's must leave the model's in place.
+    const clattn_layer_desc desc = {
+        sizeof desc, .scores = &(clattn_scores){sizeof(clattn_scores), .window_right = L}};
     clattn_status status = clattn_checkpoint_open(temporary(path), &checkpoint);
     status = status ? status : clattn_checkpoint_find(checkpoint, name, &index);
     status =
-        status ? status : clattn_checkpoint_load(checkpoint, index, test_context(), NULL, &layer);
+        status ? status : clattn_checkpoint_load(checkpoint, index, test_context(), &desc, &layer);
     clattn_checkpoint_close(checkpoint);
     return status ? status : run_and_destroy(layer, out);
 }
@@ -102,18 +105,16 @@ static const struct {
     {"\"model_type\": \"llama\", \"rope_theta\": 50, \"rope_scaling\": {\"type\": \"linear\", "
      "\"factor\": 2}",
      {0},
-     {.base = 50, .scaling = CLATTN_SCALING_LINEAR, .factor = 2}},
+     {.base = 50, .scaling = CLATTN_ROTARY_SCALING_LINEAR, .factor = 2}},
     {"\"model_type\": \"llama\", \"rope_parameters\": {\"rope_theta\": 50.0, " LLAMA3 "}",
      {0},
      {.base = 50,
-      .scaling = CLATTN_SCALING_LLAMA3,
+      .scaling = CLATTN_ROTARY_SCALING_LLAMA3,
       .original_length = 16,
       .factor = 8,
       .low_freq_factor = 1,
       .high_freq_factor = 4}},
-    {"\"model_type\": \"mistral\", \"sliding_window\": 3, \"partial_rotary_factor\": 0.5",
-     {.window_left = 2},
-     {.dim = 10, .base = 1e4}},
+    {"\"model_type\": \"mistral\", \"sliding_window\": 3", {.window_left = 2}, {.base = 1e4}},
     {"\"model_type\": \"qwen2\", \"sliding_window\": 3, \"max_window_layers\": 1",
      {0},
      {.base = 1e4}},
@@ -202,6 +203,7 @@ END_TEST
 static const char *const refusals[][3] = {
     {"\"model_type\": \"llama\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
     {"\"model_type\": \"qwen3\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
+    {"\"model_type\": \"llama\", \"partial_rotary_factor\": 0.5", NULL, "partial_rotary_factor"},
     {"\"model_type\": \"gemma2\"", NULL, "gemma2"},
     {"\"model_type\": \"llama\", \"rope_scaling\": {\"rope_type\": \"yarn\"}", NULL, "yarn"},
     {"\"model_type\": \"llama\", \"attn_logit_softcapping\": 50", NULL, "attn_logit_softcapping"},

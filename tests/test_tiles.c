@@ -8,16 +8,16 @@ static const struct {
         int64_t value;
     } settings[4];
 } tunings[] = {
-    {CLATTN_SHAPE_CPU,
+    {CLATTN_KERNEL_SHAPE_CPU,
      {{"cpu_vector_width", 4}, {"cpu_tile_height", 5}, {"cpu_key_block", 19}, {"cpu_strips", 1}}},
-    {CLATTN_SHAPE_CPU,
+    {CLATTN_KERNEL_SHAPE_CPU,
      {{"cpu_vector_width", 16},
       {"cpu_tile_height", 12},
       {"cpu_strips", 8},
       {"cpu_linear_kib", 16}}},
-    {CLATTN_SHAPE_GPU,
+    {CLATTN_KERNEL_SHAPE_GPU,
      {{"gpu_team", 16}, {"gpu_depth", 8}, {"gpu_groups_per_unit", 64}, {"gpu_sub_groups", 0}}},
-    {CLATTN_SHAPE_GPU,
+    {CLATTN_KERNEL_SHAPE_GPU,
      {{"gpu_team", 64}, {"gpu_attention_quads", 2}, {"gpu_matmul_quads", 2}, {"gpu_depth", 16}}},
 };
 

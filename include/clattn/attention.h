@@ -16,7 +16,7 @@ typedef struct clattn_attention_desc {
     uint32_t struct_size; /**< `sizeof(clattn_attention_desc)` */
     int32_t engine;       /**< A clattn_engine. */
     int32_t dtype;        /**< The float type of `q`. */
-    int32_t kv_dtype;     /**< The float type of `k` and `v`. */
+    int32_t kv_dtype;     /**< The float type of `k` and `v`. Default f32, whatever `dtype` is. */
     int64_t head_size;    /**< `D`, from 1 to 16384. */
     int64_t value_size;   /**< `Dv`, likewise. Default `D`. */
 } clattn_attention_desc;

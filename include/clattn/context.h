@@ -21,9 +21,10 @@ typedef enum clattn_engine {
 
 /** A family of kernels. Either is right on any device, and fast on its own kind. */
 typedef enum clattn_kernel_shape {
-    CLATTN_SHAPE_AUTO = 0, /**< `CLATTN_KERNEL_SHAPE` (cpu or gpu), else by the device's type. */
-    CLATTN_SHAPE_CPU = 1,  /**< Work-groups of one item with wide vectors. */
-    CLATTN_SHAPE_GPU = 2   /**< Work-groups that share tiles in local memory. */
+    CLATTN_KERNEL_SHAPE_AUTO =
+        0, /**< `CLATTN_KERNEL_SHAPE` (cpu or gpu), else by the device's type. */
+    CLATTN_KERNEL_SHAPE_CPU = 1, /**< Work-groups of one item with wide vectors. */
+    CLATTN_KERNEL_SHAPE_GPU = 2  /**< Work-groups that share tiles in local memory. */
 } clattn_kernel_shape;
 
 /** Flags of clattn_context_desc. */

@@ -66,7 +66,8 @@ CLATTN_API clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoin
 
 /** Reads one layer's weights and creates the layer, with the model's own heads, scale, causality,
  * window and positions. `desc` may be NULL; it gives the engine and types, and the `heads` if there
- * is no `config.json`. Its `scores` and `rotary`, if set, replace the model's. */
+ * is no `config.json`. Its `scores` are added to the model's, and its `rotary` replaces the
+ * model's. */
 CLATTN_API clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index,
                                                 clattn_context *context,
                                                 const clattn_layer_desc *desc,

@@ -36,12 +36,13 @@ typedef struct clattn_layer_desc {
     uint32_t flags;       /**< Zero. */
     int32_t engine;       /**< A clattn_engine. */
     int32_t dtype;        /**< The float type of q, k, v and the heads' output inside the layer. */
-    int32_t weight_dtype; /**< The float type in which the weights are kept. */
-    int32_t cache_dtype;  /**< The float type of its KV caches. */
+    int32_t weight_dtype; /**< The float type in which the weights are kept. Default f32. */
+    int32_t cache_dtype;  /**< The float type of its KV caches. Default f32, whatever `dtype` is. */
     int64_t heads;        /**< `H` */
     int64_t kv_heads;     /**< `G`. Default: what the shape of `k_weight` says. */
-    /** Options that belong to the model, such as causality or T5's table; copied. A run's own
-     * options are added to these, and win where both are set. May be NULL. */
+    /** Options that belong to the model, such as causality or T5's table; copied. May be NULL. A
+     * run's own are added to these and win where both are set, but cannot turn one off. So give
+     * dropout with each run, not here. */
     const clattn_scores *scores;
     const clattn_rotary *rotary; /**< Applied to q and k; copied. NULL for none. */
 } clattn_layer_desc;

@@ -40,9 +40,9 @@ enum clattn_rotary_flags {
 
 /** How rotary frequencies are stretched for longer contexts. */
 typedef enum clattn_rotary_scaling {
-    CLATTN_SCALING_NONE = 0,   /**< Not at all. */
-    CLATTN_SCALING_LINEAR = 1, /**< All are divided by `factor`. */
-    CLATTN_SCALING_LLAMA3 = 2  /**< Low ones are, high ones are not, with a ramp between. */
+    CLATTN_ROTARY_SCALING_NONE = 0,   /**< Not at all. */
+    CLATTN_ROTARY_SCALING_LINEAR = 1, /**< All are divided by `factor`. */
+    CLATTN_ROTARY_SCALING_LLAMA3 = 2  /**< Low ones are, high ones are not, with a ramp between. */
 } clattn_rotary_scaling;
 
 /** A rotary embedding: pair `j` at position `p` turns by `p * frequency[j]` radians. */

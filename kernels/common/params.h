@@ -202,7 +202,7 @@ typedef struct {
 
 // --- KV cache ---
 
-enum { INTEGER_BATCH = 128 };
+enum { INTEGER_BATCH = 64 };
 typedef struct {
     i64 first;
     i32 values[INTEGER_BATCH];

@@ -10,7 +10,7 @@
 enum { MAX_FILES = 8, WEIGHT_COUNT = 8 };
 
 static struct {
-    const char *flag;
+    char path[PATH_MAX];
     clattn_tensor tensor;
 } files[MAX_FILES];
 static int file_count;
@@ -18,6 +18,7 @@ static int file_count;
 static struct {
     clattn_checkpoint *checkpoint;
     size_t index;
+    char path[PATH_MAX];
     clattn_layer_weights weights;
     clattn_tensor t5_bias;
 } model;
@@ -54,7 +55,8 @@ clattn_tensor gradient_for(const char *flag, clattn_tensor input)
 {
     if (input.rank == 0)
         return input;
-    files[file_count].flag = flag;
+    snprintf(files[file_count].path, PATH_MAX, "%s/%s.npy", text_option("grads-out"), flag);
+    protect_inputs("grads-out", files[file_count].path);
     return files[file_count++].tensor = like(input);
 }
 
@@ -91,6 +93,8 @@ clattn_layer_weights weight_gradients(clattn_checkpoint *checkpoint, size_t inde
 {
     model.checkpoint = checkpoint;
     model.index = index;
+    snprintf(model.path, sizeof model.path, "%s/weights.safetensors", text_option("grads-out"));
+    protect_inputs("grads-out", model.path);
     model.weights.struct_size = sizeof model.weights;
     check(clattn_checkpoint_read_weights(checkpoint, index, &model.weights,
                                          given("t5-bias") ? NULL : &model.t5_bias),
@@ -103,18 +107,15 @@ clattn_layer_weights weight_gradients(clattn_checkpoint *checkpoint, size_t inde
 
 void write_gradients(void)
 {
-    char path[PATH_MAX];
     for (int i = 0; i < file_count; i++) {
         const clattn_tensor host = download(files[i].tensor);
-        snprintf(path, sizeof path, "%s/%s.npy", text_option("grads-out"), files[i].flag);
-        check(clattn_io_write(path, 1, NULL, &host), "grads-out");
+        check(clattn_io_write(files[i].path, 1, NULL, &host), "grads-out");
     }
     if (!model.checkpoint)
         return;
     const clattn_tensor t5_bias = download(model.t5_bias);
     change_each(&model.weights, download);
-    snprintf(path, sizeof path, "%s/weights.safetensors", text_option("grads-out"));
     check(clattn_checkpoint_write_weights(model.checkpoint, model.index, &model.weights, &t5_bias,
-                                          path),
+                                          model.path),
           "grads-out");
 }

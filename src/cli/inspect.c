@@ -1,15 +1,10 @@
 #include "cli/commands.h"
-#include "cli/session.h"
+#include "cli/tensors.h"
 
 #include <clattn/io.h>
 
 #include <inttypes.h>
 #include <stdio.h>
-
-static void release_checkpoint(void *checkpoint)
-{
-    clattn_checkpoint_close(checkpoint);
-}
 
 static void print_layer(size_t index, const clattn_checkpoint_layer *info, const char *problem)
 {
@@ -34,10 +29,8 @@ static json_t *known(int64_t size)
 
 void inspect_command(void)
 {
-    clattn_checkpoint *checkpoint = NULL;
+    clattn_checkpoint *checkpoint = open_checkpoint(operand(), NULL);
     size_t first = 0;
-    check(clattn_checkpoint_open(operand(), &checkpoint), NULL);
-    at_finish(release_checkpoint, checkpoint);
     check(clattn_checkpoint_find(checkpoint, "0", &first), NULL);
     json_t *list = json_array();
     json_object_set_new(report(), "layers", list);

@@ -5,6 +5,8 @@
 #include <clattn/io.h>
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 typedef struct {
     clattn_layer *layer;
@@ -15,11 +17,6 @@ typedef struct {
     clattn_score_grads score_grads;
     int64_t length, step; // no step: one pass
 } layer_job;
-
-static void release_checkpoint(void *checkpoint)
-{
-    clattn_checkpoint_close(checkpoint);
-}
 
 static void release_layer(void *layer)
 {
@@ -106,11 +103,13 @@ static void prepare_steps(layer_job *job, const clattn_checkpoint_layer *info, i
         (job->scores.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS)))
         usage_error("--step goes with neither --query-offset nor --empty-rows uniform: both can "
                     "read keys that a step has not come to");
-    check(
-        clattn_layer_create_cache(job->layer, batch ? batch : 1, keys ? keys : 1, &job->args.cache),
-        NULL);
-    at_finish(release_cache, job->args.cache);
     json_object_set_new(report(), "steps", json_integer((job->length + job->step - 1) / job->step));
+    if (batch == 0 || keys == 0) { // there is nothing to cache
+        job->step = 0;
+        return;
+    }
+    check(clattn_layer_create_cache(job->layer, batch, keys, &job->args.cache), NULL);
+    at_finish(release_cache, job->args.cache);
 }
 
 static clattn_tensor read_input(const char *flag)
@@ -130,21 +129,34 @@ static void prepare_backward(layer_job *job, clattn_checkpoint *checkpoint, size
     job->weight_grads = weight_gradients(checkpoint, index, &job->score_grads);
 }
 
+static void check_without_config(const clattn_checkpoint_layer *info)
+{
+    static const char rule[] =
+        "a config.json is read in a model's folder, or beside model.safetensors";
+    if (!given("heads"))
+        usage_error("%s has no settings, so layer needs --heads (%s)", text_option("model"), rule);
+    if (!strcmp(info->family, "llama") || !strcmp(info->family, "gpt2") ||
+        !strcmp(info->family, "t5"))
+        fprintf(stderr,
+                "clattn: warning: the tensors are named as in %s, but run as a plain layer, "
+                "without that model's "
+                "causality, scale or positions (%s)\n",
+                info->family, rule);
+}
+
 void layer_command(void)
 {
     excludes("step", "grad-output");
     required_option("x");
     check_outputs();
-    clattn_checkpoint *checkpoint = NULL;
+    clattn_checkpoint *checkpoint = open_checkpoint(required_option("model"), "model");
     size_t index = 0;
     clattn_checkpoint_layer info = {sizeof info};
-    check(clattn_checkpoint_open(required_option("model"), &checkpoint), "model");
-    at_finish(release_checkpoint, checkpoint);
     check(clattn_checkpoint_find(checkpoint, text_option("layer"), &index),
           clattn_checkpoint_layer_count(checkpoint) ? "layer" : "model");
     check(clattn_checkpoint_describe(checkpoint, index, &info), "model");
-    if (!info.heads && !given("heads"))
-        usage_error("%s comes with no config.json, so layer needs --heads", text_option("model"));
+    if (!info.heads)
+        check_without_config(&info);
 
     layer_job job = {.args.struct_size = sizeof job.args,
                      .scores = read_scores(),

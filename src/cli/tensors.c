@@ -2,12 +2,11 @@
 
 #include "cli/plot.h"
 
-#include <clattn/io.h>
-
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -52,6 +51,31 @@ clattn_tensor read_tensor(const char *flag, clattn_dtype dtype)
     return *read_owned(flag, dtype);
 }
 
+static void release_checkpoint(void *checkpoint)
+{
+    clattn_checkpoint_close(checkpoint);
+}
+
+clattn_checkpoint *open_checkpoint(const char *path, const char *flag)
+{
+    clattn_checkpoint *checkpoint = NULL;
+    check(clattn_checkpoint_open(path, &checkpoint), flag);
+    at_finish(release_checkpoint, checkpoint);
+    read_flags[read_count] = flag;
+    read_count += flag != NULL;
+    return checkpoint;
+}
+
+void protect_inputs(const char *flag, const char *path)
+{
+    struct stat target, source;
+    for (int i = 0; i < read_count && stat(path, &target) == 0; i++)
+        if (stat(text_option(read_flags[i]), &source) == 0 && source.st_dev == target.st_dev &&
+            source.st_ino == target.st_ino)
+            usage_error("--%s would replace %s, the input of --%s; choose another folder", flag,
+                        path, read_flags[i]);
+}
+
 clattn_tensor upload(clattn_tensor tensor, clattn_dtype dtype)
 {
     clattn_tensor *copy = owned(release_device);
@@ -60,9 +84,26 @@ clattn_tensor upload(clattn_tensor tensor, clattn_dtype dtype)
     return *copy;
 }
 
+// Only a warning, since padding may hold anything.
+static void warn_of_overflow(const char *flag, const clattn_tensor *host)
+{
+    const float *values = host->host;
+    for (int64_t i = 0, count = clattn_tensor_elements(*host); i < count; i++) {
+        if (isfinite(values[i]) && fabsf(values[i]) > 65504) {
+            fprintf(
+                stderr,
+                "clattn: warning: --%s holds %g, which is infinite as f16; bf16 has the range\n",
+                flag, values[i]);
+            return;
+        }
+    }
+}
+
 clattn_tensor device_input(const char *flag)
 {
     clattn_tensor *host = read_owned(flag, CLATTN_F32);
+    if (dtype_option() == CLATTN_F16)
+        warn_of_overflow(flag, host);
     const clattn_tensor copy = upload(*host, dtype_option());
     clattn_io_free(host);
     return copy;
@@ -116,6 +157,8 @@ static void check_output(const char *flag, const char *path)
     const bool exists = stat(path, &status) == 0;
     if (!*path || (exists && S_ISDIR(status.st_mode)))
         usage_error("--%s: '%s' is not the name of a file", flag, path);
+    if (strstr(path, ".safetensors:") || strstr(path, ".npz:"))
+        usage_error("--%s: %s names a tensor, and an output is a whole file", flag, path);
     if (suffix && strcasecmp(suffix, ".npz") == 0)
         usage_error("--%s: %s would not be an npz; outputs are .npy or .safetensors", flag, path);
     if (access(exists && !S_ISREG(status.st_mode) ? path : folder, W_OK) != 0)

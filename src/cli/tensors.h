@@ -4,8 +4,16 @@
 
 #include "cli/session.h"
 
+#include <clattn/io.h>
+
 // The host tensor that an option names; absent if the option is.
 clattn_tensor read_tensor(const char *flag, clattn_dtype dtype);
+
+// `flag` is the option that names it, or NULL.
+clattn_checkpoint *open_checkpoint(const char *path, const char *flag);
+
+// Exits if writing to `path` would replace a file that was read.
+void protect_inputs(const char *flag, const char *path);
 
 // A device copy; absent if `tensor` is.
 clattn_tensor upload(clattn_tensor tensor, clattn_dtype dtype);

@@ -25,35 +25,39 @@ typedef struct {
 
 static const experiment experiments[] = {
     {{"cpu_vector_width", "cpu_tile_height"},
-     CLATTN_SHAPE_CPU,
+     CLATTN_KERNEL_SHAPE_CPU,
      CLATTN_ENGINE_FUSED,
      PREFILL | LAYER,
      {{8, 6}, {16, 12}, {16, 8}, {4, 12}, {8, 12}, {8, 4}, {-1}}},
     {{"cpu_key_block"},
-     CLATTN_SHAPE_CPU,
+     CLATTN_KERNEL_SHAPE_CPU,
      CLATTN_ENGINE_FUSED,
      PREFILL,
      {{48}, {64}, {96}, {144}, {-1}}},
-    {{"cpu_strips"}, CLATTN_SHAPE_CPU, CLATTN_ENGINE_FUSED, PREFILL, {{4}, {8}, {16}, {-1}}},
+    {{"cpu_strips"}, CLATTN_KERNEL_SHAPE_CPU, CLATTN_ENGINE_FUSED, PREFILL, {{4}, {8}, {16}, {-1}}},
     {{"cpu_linear_kib"},
-     CLATTN_SHAPE_CPU,
+     CLATTN_KERNEL_SHAPE_CPU,
      CLATTN_ENGINE_FUSED,
      LAYER,
      {{64}, {128}, {256}, {512}, {1024}, {-1}}},
     {{"gpu_team", "gpu_attention_quads"},
-     CLATTN_SHAPE_GPU,
+     CLATTN_KERNEL_SHAPE_GPU,
      CLATTN_ENGINE_FUSED,
      PREFILL | LAYER,
      {{256, 1}, {256, 2}, {128, 1}, {128, 2}, {64, 1}, {64, 2}, {-1}}},
-    {{"gpu_matmul_quads"}, CLATTN_SHAPE_GPU, CLATTN_ENGINE_FUSED, LAYER, {{1}, {2}, {-1}}},
-    {{"gpu_depth"}, CLATTN_SHAPE_GPU, CLATTN_ENGINE_FUSED, PREFILL | LAYER, {{8}, {16}, {-1}}},
+    {{"gpu_matmul_quads"}, CLATTN_KERNEL_SHAPE_GPU, CLATTN_ENGINE_FUSED, LAYER, {{1}, {2}, {-1}}},
+    {{"gpu_depth"},
+     CLATTN_KERNEL_SHAPE_GPU,
+     CLATTN_ENGINE_FUSED,
+     PREFILL | LAYER,
+     {{8}, {16}, {-1}}},
     {{"gpu_groups_per_unit"},
-     CLATTN_SHAPE_GPU,
+     CLATTN_KERNEL_SHAPE_GPU,
      CLATTN_ENGINE_FUSED,
      PREFILL | DECODE,
      {{1}, {2}, {4}, {8}, {16}, {-1}}},
     {{"clblast_tile", "clblast_team_side", "clblast_vector_m", "clblast_vector_n", "clblast_kreg"},
-     CLATTN_SHAPE_AUTO,
+     CLATTN_KERNEL_SHAPE_AUTO,
      CLATTN_ENGINE_CLBLAST,
      PREFILL | LAYER,
      {{32, 4, 8, 4, 4},
@@ -63,7 +67,7 @@ static const experiment experiments[] = {
       {128, 16, 4, 4, 0},
       {-1}}},
     {{"engine"},
-     CLATTN_SHAPE_AUTO,
+     CLATTN_KERNEL_SHAPE_AUTO,
      CLATTN_ENGINE_AUTO,
      PREFILL | DECODE | LAYER,
      {{CLATTN_ENGINE_FUSED}, {CLATTN_ENGINE_CLBLAST}, {-1}}},
@@ -173,7 +177,7 @@ static void run_experiment(const experiment *which, progress *state)
 
 static bool applies(const experiment *which, int shape, clattn_engine engine)
 {
-    return (which->shape == CLATTN_SHAPE_AUTO || which->shape == shape) &&
+    return (which->shape == CLATTN_KERNEL_SHAPE_AUTO || which->shape == shape) &&
            (engine == CLATTN_ENGINE_AUTO || which->engine == engine) &&
            (which->engine == CLATTN_ENGINE_FUSED || clattn_engine_available(CLATTN_ENGINE_CLBLAST));
 }

@@ -47,7 +47,6 @@ typedef struct {
     clattn_scores scores;
     bool is_rotary;
     clattn_rotary rotary;
-    double rotary_share; // of the head
     bool has_t5_table;
 } cla_settings;
 

@@ -75,7 +75,10 @@ static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *n
     const cla_entry *entry = cla_model_entry(call, files, name);
     if (!entry ||
         !cla_sound_file(call, entry->stored.rank == rank, "'%s' has %d dimensions; expected %d",
-                        name, entry->stored.rank, rank))
+                        name, entry->stored.rank, rank) ||
+        !cla_ensure(call, entry->stored.kind < CLA_SIGNED, CLATTN_UNSUPPORTED,
+                    "'%s' has the type %s; quantised weights are not supported", name,
+                    entry->stored.type_name))
         return (clattn_tensor){0};
     return dtype != SHAPE_ONLY ? cla_model_read(call, files, name, dtype)
                                : clattn_host_tensor(NULL, CLATTN_F32, rank, entry->stored.shape);
@@ -179,6 +182,24 @@ static void choose_heads(cla_call *call, const cla_settings *settings, clattn_la
     desc->kv_heads = desc->kv_heads ? desc->kv_heads : settings->kv_heads;
 }
 
+// The caller's options, with the model's wherever they are silent. A model sets no others.
+static clattn_scores on_top_of_model(cla_call *call, const clattn_scores *given,
+                                     const clattn_scores *model)
+{
+    clattn_scores scores;
+    cla_read_struct(call, given, &scores, sizeof scores, "desc->scores");
+    scores.struct_size = sizeof scores;
+    if (!(scores.flags & CLATTN_HAS_SCALE) && scores.scale == 0)
+        scores.scale = model->scale;
+    if (!(scores.flags & CLATTN_HAS_WINDOW_LEFT) && scores.window_left == 0)
+        scores.window_left = model->window_left;
+    scores.t5_max_distance =
+        scores.t5_max_distance ? scores.t5_max_distance : model->t5_max_distance;
+    scores.t5_bias = scores.t5_bias.rank ? scores.t5_bias : model->t5_bias;
+    scores.flags |= model->flags;
+    return scores;
+}
+
 clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index,
                                      clattn_context *context, const clattn_layer_desc *desc,
                                      clattn_layer **layer)
@@ -198,15 +219,14 @@ clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index
             fetch(&call, &checkpoint->files, t5_table_name(&checkpoint->files, module->name).text,
                   2, CLATTN_F32);
 
+    const clattn_scores scores = on_top_of_model(&call, own.scores, &settings.scores);
     if (cla_ok(&call)) {
         const clattn_tensor *views = tensors.views;
         const clattn_layer_weights weights = {sizeof weights, 0,        views[0], views[1],
                                               views[2],       views[3], views[4], views[5],
                                               views[6],       views[7]};
-        const int64_t head_size = views[0].shape[0] / cla_max(own.heads, 1);
-        settings.rotary.dim = (int64_t)((double)head_size * settings.rotary_share);
         own.struct_size = sizeof own;
-        own.scores = own.scores ? own.scores : &settings.scores;
+        own.scores = &scores;
         own.rotary = own.rotary || !settings.is_rotary ? own.rotary : &settings.rotary;
         call.status = clattn_layer_create(context, &own, &weights, layer);
     }

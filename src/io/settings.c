@@ -37,6 +37,14 @@ static double number(cla_call *call, const json_t *object, const char *key, doub
                : otherwise;
 }
 
+static double required_number(cla_call *call, const json_t *object, const char *name,
+                              const char *key)
+{
+    cla_sound_file(call, is_set(json_object_get(object, key)), "config.json: %s has no %s", name,
+                   key);
+    return number(call, object, key, 0);
+}
+
 static int32_t count(cla_call *call, const json_t *object, const char *key, double otherwise)
 {
     const double value = number(call, object, key, otherwise);
@@ -97,13 +105,14 @@ static void read_rotary(cla_call *call, const json_t *config, const cla_family *
     clattn_rotary *rotary = &settings->rotary;
     *rotary = (clattn_rotary){sizeof *rotary, .base = number(call, rope, "rope_theta", base)};
     settings->is_rotary = true;
-    settings->rotary_share = number(call, rope, "partial_rotary_factor",
-                                    number(call, config, "partial_rotary_factor", 1));
-    if (!(settings->rotary_share > 0 && settings->rotary_share <= 1) || !(rotary->base >= 1))
-        cla_fail(call, CLATTN_BAD_FILE,
-                 "config.json: rope_theta is %g and partial_rotary_factor %g; expected at least 1, "
-                 "and at most 1",
-                 rotary->base, settings->rotary_share);
+    if (number(call, rope, "partial_rotary_factor",
+               number(call, config, "partial_rotary_factor", 1)) != 1)
+        unsupported(call,
+                    "config.json sets partial_rotary_factor, which transformers does not apply to "
+                    "a %s model",
+                    family->model_type);
+    cla_sound_file(call, rotary->base >= 1, "config.json: rope_theta is %g; expected at least 1",
+                   rotary->base);
 
     const char *type = text(call, rope, "rope_type", text(call, rope, "type", "default"));
     if (strcmp(type, "default") == 0)
@@ -113,10 +122,13 @@ static void read_rotary(cla_call *call, const json_t *config, const cla_family *
             call,
             "config.json: %s has the rope_type '%s'; default, linear and llama3 are supported", key,
             type);
-    rotary->scaling = strcmp(type, "linear") == 0 ? CLATTN_SCALING_LINEAR : CLATTN_SCALING_LLAMA3;
-    rotary->factor = number(call, rope, "factor", NAN);
-    rotary->low_freq_factor = number(call, rope, "low_freq_factor", NAN);
-    rotary->high_freq_factor = number(call, rope, "high_freq_factor", NAN);
+    rotary->scaling =
+        strcmp(type, "linear") == 0 ? CLATTN_ROTARY_SCALING_LINEAR : CLATTN_ROTARY_SCALING_LLAMA3;
+    rotary->factor = required_number(call, rope, key, "factor");
+    if (rotary->scaling == CLATTN_ROTARY_SCALING_LINEAR)
+        return;
+    rotary->low_freq_factor = required_number(call, rope, key, "low_freq_factor");
+    rotary->high_freq_factor = required_number(call, rope, key, "high_freq_factor");
     rotary->original_length = count(call, config, "original_max_position_embeddings",
                                     number(call, rope, "original_max_position_embeddings",
                                            number(call, config, "max_position_embeddings", 0)));

@@ -78,11 +78,9 @@ clattn_scores cla_layer_merge_scores(cla_call *call, const clattn_scores *kept,
     INHERIT(window_left, CLATTN_HAS_WINDOW_LEFT);
     INHERIT(window_right, CLATTN_HAS_WINDOW_RIGHT);
     INHERIT(t5_max_distance, 0);
-    INHERIT(dropout.probability, 0);
-    INHERIT(dropout.seed, 0);
-    INHERIT(dropout.stream, 0);
 #undef INHERIT
-    run.flags |= kept->flags;
+    run.dropout = run.dropout.probability != 0 ? run.dropout : kept->dropout;
+    run.flags |= kept->flags & (run.query_offset != 0 ? ~(uint32_t)CLATTN_OFFSET_END : UINT32_MAX);
     for (size_t i = 0; i < CLA_COUNT(tensors); i++) {
         clattn_tensor *tensor = tensor_of(&run, i);
         if (tensor->rank == 0 && !tensor->buffer && !tensor->host)

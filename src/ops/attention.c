@@ -107,8 +107,9 @@ static cla_view bind_input(cla_call *call, const clattn_tensor *tensor, const ch
     const cla_view view = cla_bind(call, tensor, name, CLA_IN);
     cla_expect_rank(call, &view, axes, 4, 4);
     if (cla_ok(call) && view.dtype != dtype)
-        cla_fail(call, CLATTN_INVALID_ARGUMENT, "%s is %s, and the plan was made for %s", name,
-                 clattn_dtype_name(view.dtype), clattn_dtype_name(dtype));
+        cla_fail(call, CLATTN_INVALID_ARGUMENT, "%s is %s, and the plan was made for %s by its %s",
+                 name, clattn_dtype_name(view.dtype), clattn_dtype_name(dtype),
+                 *name == 'q' ? "dtype" : "kv_dtype");
     return view;
 }
 

@@ -28,17 +28,18 @@ int64_t cla_rotary_width(cla_call *call, const clattn_rotary *rotary, int64_t he
 
 static void set_scaling(cla_call *call, const clattn_rotary *rotary, frequency_params *params)
 {
-    if (rotary->scaling == CLATTN_SCALING_NONE ||
-        !cla_ensure(
-            call,
-            rotary->scaling == CLATTN_SCALING_LINEAR || rotary->scaling == CLATTN_SCALING_LLAMA3,
-            CLATTN_UNSUPPORTED, "the rotary scaling is %d, which is no clattn_rotary_scaling",
-            rotary->scaling) ||
+    if (rotary->scaling == CLATTN_ROTARY_SCALING_NONE ||
+        !cla_ensure(call,
+                    rotary->scaling == CLATTN_ROTARY_SCALING_LINEAR ||
+                        rotary->scaling == CLATTN_ROTARY_SCALING_LLAMA3,
+                    CLATTN_UNSUPPORTED,
+                    "the rotary scaling is %d, which is no clattn_rotary_scaling",
+                    rotary->scaling) ||
         !cla_require(call, rotary->factor >= 1, "the rotary factor is %g; it must be at least 1",
                      rotary->factor) ||
         !cla_require(
             call,
-            rotary->scaling == CLATTN_SCALING_LINEAR ||
+            rotary->scaling == CLATTN_ROTARY_SCALING_LINEAR ||
                 (rotary->original_length > 0 && rotary->high_freq_factor > rotary->low_freq_factor),
             "llama3 scaling has original_length %d, low_freq_factor %g and high_freq_factor %g; "
             "the "

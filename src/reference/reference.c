@@ -41,10 +41,10 @@ static double rotary_frequency(const clattn_rotary *rotary, int64_t pair, int64_
 {
     const double frequency =
         pow(rotary->base ? rotary->base : 1e4, -2 * (double)pair / (double)width);
-    if (rotary->scaling == CLATTN_SCALING_NONE)
+    if (rotary->scaling == CLATTN_ROTARY_SCALING_NONE)
         return frequency;
     double kept = 0;
-    if (rotary->scaling == CLATTN_SCALING_LLAMA3)
+    if (rotary->scaling == CLATTN_ROTARY_SCALING_LLAMA3)
         kept = (rotary->original_length * frequency / TWO_PI - rotary->low_freq_factor) /
                (rotary->high_freq_factor - rotary->low_freq_factor);
     kept = fmin(fmax(kept, 0), 1);

@@ -71,15 +71,15 @@ static void connect_device(cla_call *call, clattn_context *context, const clattn
 static bool wants_gpu_shape(cla_call *call, int32_t shape, const clattn_device_info *info)
 {
     const char *named = getenv("CLATTN_KERNEL_SHAPE");
-    if (shape == CLATTN_SHAPE_AUTO && named && *named &&
+    if (shape == CLATTN_KERNEL_SHAPE_AUTO && named && *named &&
         cla_require(call, !strcmp(named, "cpu") || !strcmp(named, "gpu"),
                     "CLATTN_KERNEL_SHAPE is '%s'; expected cpu or gpu", named))
-        shape = strcmp(named, "gpu") == 0 ? CLATTN_SHAPE_GPU : CLATTN_SHAPE_CPU;
-    if (shape < CLATTN_SHAPE_AUTO || shape > CLATTN_SHAPE_GPU)
+        shape = strcmp(named, "gpu") == 0 ? CLATTN_KERNEL_SHAPE_GPU : CLATTN_KERNEL_SHAPE_CPU;
+    if (shape < CLATTN_KERNEL_SHAPE_AUTO || shape > CLATTN_KERNEL_SHAPE_GPU)
         cla_fail(call, CLATTN_INVALID_ARGUMENT, "kernel_shape is %d, not a clattn_kernel_shape",
                  shape);
-    const bool wanted =
-        shape == CLATTN_SHAPE_AUTO ? info->type != CLATTN_DEVICE_CPU : shape == CLATTN_SHAPE_GPU;
+    const bool wanted = shape == CLATTN_KERNEL_SHAPE_AUTO ? info->type != CLATTN_DEVICE_CPU
+                                                          : shape == CLATTN_KERNEL_SHAPE_GPU;
     // The CPU kernels run at any work-group limit.
     return wanted && info->max_work_group_size >= CLA_SMALLEST_TEAM;
 }
@@ -110,7 +110,7 @@ clattn_status clattn_context_create(const clattn_context_desc *desc, clattn_cont
         clattn_context_destroy(made);
         return call.status;
     }
-    made->stats.kernel_shape = made->gpu_shape ? CLATTN_SHAPE_GPU : CLATTN_SHAPE_CPU;
+    made->stats.kernel_shape = made->gpu_shape ? CLATTN_KERNEL_SHAPE_GPU : CLATTN_KERNEL_SHAPE_CPU;
     if (!(own.flags & CLATTN_CONTEXT_NO_DISK_CACHE))
         made->cache_folder = cla_disk_cache_folder(own.cache_dir);
     made->tuning_folder = cla_choose_folder(own.tuning_dir, "CLATTN_TUNING_DIR", CLA_CONFIG_FOLDER);

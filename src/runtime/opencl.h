@@ -23,7 +23,8 @@ bool cla_opencl_present(void);
     X(clBuildProgram)                                                                              \
     X(clCreateBuffer)                                                                              \
     X(clCreateCommandQueue)                                                                        \
-    X(clCreateContext) X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource) \
+    X(clCreateContext)                                                                             \
+    X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource)                    \
         X(clEnqueueBarrierWithWaitList) X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel)   \
             X(clEnqueueReadBuffer) X(clFinish) X(clFlush) X(clGetCommandQueueInfo)                 \
                 X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetKernelInfo)                            \

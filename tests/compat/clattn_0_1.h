@@ -79,9 +79,9 @@ typedef enum clattn_engine {
     CLATTN_ENGINE_CLBLAST = 2
 } clattn_engine;
 typedef enum clattn_kernel_shape {
-    CLATTN_SHAPE_AUTO = 0,
-    CLATTN_SHAPE_CPU = 1,
-    CLATTN_SHAPE_GPU = 2
+    CLATTN_KERNEL_SHAPE_AUTO = 0,
+    CLATTN_KERNEL_SHAPE_CPU = 1,
+    CLATTN_KERNEL_SHAPE_GPU = 2
 } clattn_kernel_shape;
 enum clattn_context_flags { CLATTN_CONTEXT_NO_DISK_CACHE = 1, CLATTN_CONTEXT_NO_TUNING_FILE = 2 };
 typedef void (*clattn_log_fn)(void *user, const char *message);
@@ -313,9 +313,9 @@ CLATTN_API clattn_status clattn_encode_shift(clattn_context *context, const clat
                                              const clattn_sync *sync);
 enum clattn_rotary_flags { CLATTN_ROTARY_INTERLEAVED = 1 };
 typedef enum clattn_rotary_scaling {
-    CLATTN_SCALING_NONE = 0,
-    CLATTN_SCALING_LINEAR = 1,
-    CLATTN_SCALING_LLAMA3 = 2
+    CLATTN_ROTARY_SCALING_NONE = 0,
+    CLATTN_ROTARY_SCALING_LINEAR = 1,
+    CLATTN_ROTARY_SCALING_LLAMA3 = 2
 } clattn_rotary_scaling;
 typedef struct clattn_rotary {
     uint32_t struct_size;

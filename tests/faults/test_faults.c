@@ -166,7 +166,8 @@ END_TEST
 
 START_TEST(teams_shrink_to_what_a_kernel_allows)
 {
-    clattn_context *context = new_context((clattn_context_desc){.kernel_shape = CLATTN_SHAPE_GPU});
+    clattn_context *context =
+        new_context((clattn_context_desc){.kernel_shape = CLATTN_KERNEL_SHAPE_GPU});
     shim = (shim_state){.kernel_team = 40};
     const clattn_status status =
         trial_on(context, cla_layer_trial,
