@@ -51,6 +51,15 @@ START_TEST(each_option_in_self_and_cross_attention)
 }
 END_TEST
 
+// More lengths than one launch writes to the device.
+START_TEST(decoding_a_large_batch)
+{
+    assert_trial(
+        cla_layer_trial, 1,
+        (cla_layer_case){{70, 2, 1, 3, 3, D, DV, CLA_WITH_CAUSAL}, {30}, true, &rotary, 1});
+}
+END_TEST
+
 START_TEST(sixteen_bit_layers)
 {
     assert_trial(cla_layer_trial, 1,
@@ -84,6 +93,6 @@ void add_layer_tests(TCase *group)
 {
     ADD_TESTS(group, {every_edge_of_a_linear_layer, COUNT(edges)},
               {linear_layers_of_each_type_and_several_blocks, 3}, {the_two_reference_layers},
-              {each_option_in_self_and_cross_attention, CLA_OPTION_COUNT}, {sixteen_bit_layers},
-              {decoding_in_steps_equals_one_pass, 5});
+              {each_option_in_self_and_cross_attention, CLA_OPTION_COUNT}, {decoding_a_large_batch},
+              {sixteen_bit_layers}, {decoding_in_steps_equals_one_pass, 5});
 }

@@ -165,21 +165,27 @@ INLINE floatv load_vector(int type, global const void *data, long at)
     return as_floatv(to_uintv(loadv(0, (global const ushort *)data + at)) << 16);
 }
 
+// As an int, because Mesa gets `count >= LANES` wrong when the long was widened from an int.
+INLINE int lanes_in(long count)
+{
+    return (int)clamp(count, 0l, (long)LANES);
+}
+
 // Up to `count` elements that lie `step` apart; the other lanes are zero.
 INLINE floatv load_lanes(int type, global const void *data, long at, long step, long count)
 {
-    if (step == 1 && count >= LANES)
+    if (step == 1 && lanes_in(count) == LANES)
         return load_vector(type, data, at);
     floatv values = 0;
-    for (int l = 0; l < LANES && l < count; l++)
+    for (int l = 0; l < lanes_in(count); l++)
         values = LANE_INDEX == l ? load_float(type, data, at + l * step) : values;
     return values;
 }
 
 INLINE void store_lanes(int type, global void *data, long at, long step, long count, floatv values)
 {
-    if (step != 1 || count < LANES) {
-        for (int l = 0; l < LANES && l < count; l++) {
+    if (step != 1 || lanes_in(count) < LANES) {
+        for (int l = 0; l < lanes_in(count); l++) {
             store_float(type, data, at + l * step, values.s0);
             values = NEXT_LANES(values);
         }
