@@ -17,8 +17,9 @@
     X(gradients)                                                                                   \
     X(limits)                                                                                      \
     X(queues)                                                                                      \
-    X(position) X(tensor) X(api) X(threads) X(tiles) CLBLAST_GROUP(X) X(program_cache) X(tuning)   \
-        X(files) X(checkpoint) X(reference)
+    X(position)                                                                                    \
+    X(tensor) X(api) X(threads) X(tiles) CLBLAST_GROUP(X) X(program_cache) X(tuning) X(files)      \
+        X(checkpoint) X(reference)
 
 #define DECLARE(name) void add_##name##_tests(TCase *group);
 TEST_GROUPS(DECLARE)

@@ -1,3 +1,4 @@
+#include "cli/affinity.h"
 #include "cli/commands.h"
 #include "cli/session.h"
 
@@ -61,6 +62,7 @@ int main(int count, char **words)
     for (int i = 0; i < COMMAND_COUNT; i++) {
         if (strcmp(words[1], commands[i].name) == 0) {
             parse_options(&commands[i], count - 2, words + 2);
+            pin_driver_threads();
             commands[i].run();
             finish(EXIT_SUCCESS);
         }
