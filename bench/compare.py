@@ -88,7 +88,8 @@ def onnx_peer(row: Row) -> Peer:
         {} if mask is None else {"mask": mask.expand(-1, 1, row["queries"], -1).numpy().copy()}
     )
     settings: dict[str, Any] = {"is_causal": int(row["causal"])}
-    names, nodes, constants = [*"qkv", *feeds], [], []
+    names, nodes = [*"qkv", *feeds], []
+    constants: list[Any] = []
 
     def linear(source: str, target: str, outputs: int) -> None:
         weight, bias = random(row, width, outputs) / width**0.5, random(row, outputs)

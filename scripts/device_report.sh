@@ -3,6 +3,7 @@
 # one report. Run it from a bundle (see make_bundle.sh), or from a checkout that already builds.
 # Usage: scripts/device_report.sh REPORT.md [STEP...]
 # Steps: selftest tests benchmark tune peers (default: all). Each adds to the report.
+# shellcheck disable=SC2317 # the steps are called through section
 set -uo pipefail
 report=$(realpath "${1:?usage: $0 REPORT.md [STEP...]}")
 shift

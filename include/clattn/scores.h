@@ -1,5 +1,5 @@
 /** @file
- * What happens between `q . k` and the weights: masks, biases, relative positions and dropout.
+ * What happens between the products and the weights: masks, biases, relative positions and dropout.
  *
  * `B` is the batch, `H` the query heads, `Lq` and `Lk` the lengths, `D` and `Dv` the head sizes.
  * Query `i` stands at position `p = i + query_offset`, and key `j` at position `j`.
