@@ -10,16 +10,12 @@
 
 #include "support.h"
 
-#define TEST_GROUPS(X)                                                                             \
-    X(attention)                                                                                   \
-    X(layer)                                                                                       \
-    X(kv_cache)                                                                                    \
-    X(gradients)                                                                                   \
-    X(limits)                                                                                      \
-    X(queues)                                                                                      \
-    X(position)                                                                                    \
-    X(tensor) X(api) X(threads) X(tiles) CLBLAST_GROUP(X) X(program_cache) X(tuning) X(files)      \
-        X(checkpoint) X(reference)
+// clang-format off
+#define TEST_GROUPS(X) \
+    X(attention) X(layer) X(kv_cache) X(gradients) X(limits) X(queues) X(position) X(tensor) \
+    X(api) X(threads) X(tiles) CLBLAST_GROUP(X) X(program_cache) X(tuning) X(files) \
+    X(checkpoint) X(reference)
+// clang-format on
 
 #define DECLARE(name) void add_##name##_tests(TCase *group);
 TEST_GROUPS(DECLARE)

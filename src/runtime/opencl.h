@@ -19,21 +19,18 @@ static inline bool cla_opencl_present(void)
 // Whether the library could be opened. Nothing below may be called otherwise.
 bool cla_opencl_present(void);
 
-#define CLA_OPENCL_FUNCTIONS(X)                                                                    \
-    X(clBuildProgram)                                                                              \
-    X(clCreateBuffer)                                                                              \
-    X(clCreateCommandQueue)                                                                        \
-    X(clCreateContext)                                                                             \
-    X(clCreateKernel)                                                                              \
-    X(clCreateProgramWithBinary)                                                                   \
-    X(clCreateProgramWithSource) X(clEnqueueBarrierWithWaitList) X(clEnqueueMarkerWithWaitList)    \
-        X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clFinish) X(clFlush)                    \
-            X(clGetCommandQueueInfo) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetKernelInfo)       \
-                X(clGetKernelWorkGroupInfo) X(clGetMemObjectInfo) X(clGetPlatformIDs)              \
-                    X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo)              \
-                        X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent)             \
-                            X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram)           \
-                                X(clRetainCommandQueue) X(clRetainContext) X(clSetKernelArg)
+// clang-format off
+#define CLA_OPENCL_FUNCTIONS(X) \
+    X(clBuildProgram) X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) \
+    X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource) \
+    X(clEnqueueBarrierWithWaitList) X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel) \
+    X(clEnqueueReadBuffer) X(clFinish) X(clFlush) X(clGetCommandQueueInfo) X(clGetDeviceIDs) \
+    X(clGetDeviceInfo) X(clGetKernelInfo) X(clGetKernelWorkGroupInfo) X(clGetMemObjectInfo) \
+    X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo) \
+    X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel) \
+    X(clReleaseMemObject) X(clReleaseProgram) X(clRetainCommandQueue) X(clRetainContext) \
+    X(clSetKernelArg)
+// clang-format on
 
 extern struct cla_opencl_table {
 #define CLA_POINTER(name) __typeof__(name) *name##_; // NOLINT(bugprone-macro-parentheses)
