@@ -22,7 +22,7 @@ static clattn_kv_cache *ragged_cache(void)
 static void assert_holds(clattn_kv_cache *cache, const int64_t lengths[3], const float *keys)
 {
     clattn_tensor views[3];
-    int64_t on_host[3], on_device[3] = {0};
+    int64_t on_host[3] = {0}, on_device[3] = {0};
     float got[2][9] = {{0}};
     assert_ok(clattn_kv_cache_lengths(cache, on_host));
     assert_ok(clattn_kv_cache_view(cache, &views[0], &views[1], &views[2]));
@@ -31,8 +31,8 @@ static void assert_holds(clattn_kv_cache *cache, const int64_t lengths[3], const
                                      clattn_host_tensor(on_device, CLATTN_I64, CLATTN_SHAPE(3))};
     for (int i = 0; i < 3; i++)
         assert_ok(clattn_copy(test_context(), &views[i], &targets[i], NULL));
-    ck_assert_mem_eq(on_host, lengths, sizeof on_host);
-    ck_assert_mem_eq(on_device, lengths, sizeof on_device);
+    for (int b = 0; b < 3; b++)
+        ck_assert(on_host[b] == lengths[b] && on_device[b] == lengths[b]);
     for (int64_t b = 0; b < 3; b++)
         for (int64_t j = 0; j < lengths[b]; j++)
             ck_assert(got[0][b * longest + j] == keys[b * 3 + j] &&

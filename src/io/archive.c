@@ -100,7 +100,7 @@ static void fail_with_names(cla_call *call, const cla_archive *archive, const ch
 {
     enum { SHOWN = 8 };
     char names[CLA_MESSAGE_SIZE / 2] = "";
-    for (size_t i = 0; i < archive->count && i <= SHOWN; i++) {
+    for (size_t i = 0; cla_ok(call) && i < archive->count && i <= SHOWN; i++) {
         const size_t used = strlen(names);
         snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : ": ",
                  i < SHOWN ? archive->entries[i].name : "...");
@@ -115,17 +115,16 @@ static void fail_with_names(cla_call *call, const cla_archive *archive, const ch
 
 const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const char *name)
 {
-    cla_entry *entry = NULL;
-    for (size_t i = 0; cla_ok(call) && !entry && i < archive->count; i++)
-        if (name ? strcmp(archive->entries[i].name, name) == 0 : archive->count == 1)
-            entry = &archive->entries[i];
-    if (!cla_ok(call))
-        return NULL;
-    if (!entry)
-        fail_with_names(call, archive, name);
-    else if (!entry->described)
-        cla_npz_describe(call, archive, entry);
-    return cla_ok(call) ? entry : NULL;
+    for (size_t i = 0; cla_ok(call) && i < archive->count; i++) {
+        cla_entry *entry = &archive->entries[i];
+        if (name ? strcmp(entry->name, name) != 0 : archive->count != 1)
+            continue;
+        if (!entry->described)
+            cla_npz_describe(call, archive, entry);
+        return cla_ok(call) ? entry : NULL;
+    }
+    fail_with_names(call, archive, name);
+    return NULL;
 }
 
 static int32_t stored_float_type(const cla_stored *stored)

@@ -16,6 +16,7 @@ void cla_fail(cla_call *call, clattn_status status, const char *format, ...)
     char message[CLA_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): wrong for a file that is built twice
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     clattn_set_last_error(message);

@@ -34,7 +34,7 @@ static const char *const names[] = {
 
 static bool resolve(void *library, const char *name, void *pointer)
 {
-    const symbol address = SYMBOL(library, name);
+    symbol address = SYMBOL(library, name);
     memcpy(pointer, &address, sizeof address);
     return address != NULL;
 }

@@ -25,7 +25,7 @@ int main(void)
                &(clattn_context_desc){sizeof(clattn_context_desc), CLATTN_CONTEXT_NO_TUNING_FILE},
                &context),
            NULL, 0);
-    float out[4], lse[2], grad[4];
+    float out[4] = {0}, lse[2] = {0}, grad[4] = {0};
     const clattn_tensor identity = HOST(((float[]){1, 0, 0, 1}), 2, 2),
                         heads = HOST(identity.host, 1, 1, 2, 2);
     expect("encode",
