@@ -4,8 +4,8 @@
 
 // Stages `size` rows of DEPTH steps from `start`, of which `count` rows and `depth` steps exist.
 // Neighbouring work-items read along whichever axis is contiguous.
-INLINE void stage_operand(const view_params *view, global const void *data, long start, long count,
-                          long depth, const int size, local float4 *tile)
+INLINE void stage_operand(const view_params *view, global const void *data, long start, int count,
+                          int depth, const int size, local float4 *tile)
 {
     const int pitch = size / 4 + 1;
     FOR_SHARE (i, size * DEPTH / 4) {
@@ -33,11 +33,14 @@ KERNEL matmul_gpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
     for (int r = 0; r < OWN_ROWS; r++)
         sums[r] = 0;
 
+    const int rows = min(p.m - tile.row, (long)ROWS),
+              columns = min(p.n - tile.column, (long)COLUMNS);
+    const long a_start = index_of(&p.a, tile.i0, tile.i1, tile.row, 0),
+               b_start = index_of(&p.b, tile.i0, tile.i1, tile.column, 0);
     for (long k = 0; k < p.k; k += DEPTH) {
-        stage_operand(&p.a, a, index_of(&p.a, tile.i0, tile.i1, tile.row, k), p.m - tile.row,
-                      p.k - k, ROWS, a_tile);
-        stage_operand(&p.b, b, index_of(&p.b, tile.i0, tile.i1, tile.column, k), p.n - tile.column,
-                      p.k - k, COLUMNS, b_tile);
+        const int depth = min(p.k - k, (long)DEPTH);
+        stage_operand(&p.a, a, a_start + k * p.a.stride[3], rows, depth, ROWS, a_tile);
+        stage_operand(&p.b, b, b_start + k * p.b.stride[3], columns, depth, COLUMNS, b_tile);
         barrier(CLK_LOCAL_MEM_FENCE);
         multiply_tiles(sums, 1, a_tile, b_tile, COLUMN_PITCH);
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -34,5 +34,5 @@ for entry in jansson:-ljansson libzip:-lzip cairo:-lcairo "check:-lcheck_pic -ls
         "${entry%%:*}" "${entry#*:}" >"$bundle/deps/lib/pkgconfig/${entry%%:*}.pc"
 done
 localedef -i de_DE -f UTF-8 "$bundle/deps/share/de_DE.UTF-8"
-XZ_OPT=-T0 tar -C "$work" -caf "$target" clattn-bundle
+XZ_OPT="-T0 -3" tar -C "$work" -caf "$target" clattn-bundle
 du -h "$target"
