@@ -1,6 +1,6 @@
 // Every OpenCL call and allocation fails in turn; and devices and disks that misbehave.
 #include "shim.h"
-#include "small_layer.h"
+#include "sweep.h"
 
 #include <malloc.h>
 #include <spawn.h>
@@ -10,16 +10,9 @@
 
 extern char **environ;
 
-enum { L = 11, VALUES = L * SMALL_WIDTH };
-
 static const char *program, *cache_folder;
 static clattn_context *warm_context;
 static uint64_t programs_compiled;
-
-// A scenario uses no assertion, since Check allocates too. It leaves VALUES results.
-typedef clattn_status scenario(float *results);
-
-#define TRY(call) status = status ? status : (call)
 
 static clattn_status from_a_cold_start(float *results)
 {
@@ -82,35 +75,6 @@ static clattn_status through_a_layer(float *results)
     clattn_layer_destroy(layer);
     clattn_context_release_scratch(warm_context);
     return status;
-}
-
-static void fail_each_call(scenario *run)
-{
-    float expected[VALUES] = {0};
-    assert_ok(run(expected));
-    long refused = 0;
-    for (long call = 1;; call++) {
-        float got[VALUES] = {0};
-        clattn_set_last_error("");
-        shim = (shim_state){.countdown = call};
-        const clattn_status status = run(got);
-        const shim_state after = shim;
-        shim.countdown = 0;
-        ck_assert_msg(after.references == 0 && after.blocks == 0,
-                      "call %ld, %s, left %ld references and %ld blocks", call,
-                      after.failed ? after.failed : "none", after.references, after.blocks);
-        // Some failures are harmless, as when the disk cache cannot be read; the result is then
-        // right.
-        if (status == CLATTN_OK)
-            assert_close(got, expected, VALUES, 0);
-        else
-            ck_assert_msg(after.failed && *clattn_last_error() && status != CLATTN_DEVICE_LOST,
-                          "call %ld: %s", call, clattn_last_error());
-        refused += status != CLATTN_OK;
-        if (!after.failed)
-            break;
-    }
-    ck_assert_int_gt(refused, 10);
 }
 
 START_TEST(every_failure_is_a_status_and_leaks_nothing)
@@ -238,7 +202,8 @@ int main(int count, char **arguments)
         shim.disk = DISK_KILLS;
         return (int)from_a_cold_start((float[VALUES]){0});
     }
-    return run_groups(
-        (const test_group[]){{"calls", add_calls}, {"surroundings", add_surroundings}}, 2, count,
-        arguments);
+    return run_groups((const test_group[]){{"calls", add_calls},
+                                           {"surroundings", add_surroundings},
+                                           {"files", add_file_faults}},
+                      3, count, arguments);
 }

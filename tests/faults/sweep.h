@@ -1,0 +1,19 @@
+// Runs a scenario once for each call that it makes, with that call failing.
+#ifndef TEST_SWEEP_H
+#define TEST_SWEEP_H
+
+#include "small_layer.h"
+
+enum { L = 11, VALUES = L * SMALL_WIDTH };
+
+// A scenario uses no assertion, since Check allocates too. It leaves VALUES results.
+typedef clattn_status scenario(float *results);
+
+#define TRY(call) status = status ? status : (call)
+
+// Each run must give the right results or a status with a message, and leak nothing.
+void fail_each_call(scenario *run);
+
+void add_file_faults(TCase *group);
+
+#endif
