@@ -1,8 +1,8 @@
-// The fused backward pass for CPU devices. It recomputes the weights from the log-sum-exp, a block
-// at a time, and makes all three gradients in that one pass.
+// The fused backward pass for CPU devices. It recomputes the weights a block at a time,
+// and makes all three gradients in that one pass.
 //
-// A work-item takes a part of the rows of one key head. It alone adds to that part's sums,
-// k_sums [parts, B, G, Lk, HEAD_STRIPS * STRIP] and v_sums likewise, so no atomics are needed.
+// A work-item takes a split of the rows of one key head. It alone adds to that split's sums,
+// k_sums [splits, B, G, Lk, HEAD_STRIPS * STRIP] and v_sums likewise, so no atomics are needed.
 #include "common/cpu_strip.cl"
 
 #define HEAD_STRIPS CEIL_DIV(HEAD_SIZE, STRIP)
@@ -13,7 +13,7 @@
 
 typedef struct {
     floatv q[HEAD_PADDED * 2], out_grad[VALUE_PADDED * 2], q_grad[HEAD_PADDED * 2]; // [size][2]
-    floatv lse[2], mean[2]; // mean: out . out_grad
+    floatv shift[2], factor[2], mean[2]; // as in row_terms.cl
     strip_rows lanes;
     score_row rows[STRIP];
 } strip_state;
@@ -90,13 +90,14 @@ INLINE void strip_gradients(const score_params *p, int flags, const score_data *
 
     floatv *weights = tile->weights + skipped * SCORE_PITCH + 2 * s,
            *score_grads = tile->score_grads + skipped * SCORE_PITCH + 2 * s;
-    const floatv lse[2] = {strip->lse[0], strip->lse[1]},
+    const floatv shift[2] = {strip->shift[0], strip->shift[1]},
+                 factor[2] = {strip->factor[0], strip->factor[1]},
                  mean[2] = {strip->mean[0], strip->mean[1]};
     for (int j = 0; j < count; j++) {
         UNROLL
         for (int h = 0; h < 2; h++) {
             const int i = 2 * j + h;
-            const floatv weight = exp_nonpositive(scores[i] - lse[h]);
+            const floatv weight = recomputed_weights(scores[i], shift[h]) * factor[h];
             weights[j * SCORE_PITCH + h] = plain ? weight : weight * kept[i];
             score_grads[j * SCORE_PITCH + h] =
                 plain ? weight * (grads[i] - mean[h])
@@ -152,33 +153,25 @@ INLINE void clear_columns(tile_state *tile, int s, int first, int end)
 
 INLINE void begin_strip(const backward_params *p, const score_data *data,
                         const attention_unit *unit, tile_state *tile, int s, global const void *q,
-                        global const void *out, global const float *lse,
-                        global const void *out_grad)
+                        global const void *out_grad, global const float4 *terms)
 {
     const attention_params *forward = &p->forward;
     strip_state *strip = &tile->strips[s];
     const int count = unit->rows - s * STRIP;
-    floatv outputs[VALUE_PADDED * 2];
     describe_strip(forward, data, unit, s * STRIP, strip->rows, &strip->lanes);
     load_strip(Q_TYPE, &forward->q, q, HEAD_SIZE, strip->rows, forward->score.scale, strip->q);
     load_strip(p->out_grad.type, &p->out_grad, out_grad, VALUE_SIZE, strip->rows, 1,
                strip->out_grad);
-    load_strip(forward->out.type, &forward->out, out, VALUE_SIZE, strip->rows, 1, outputs);
     load_rows(&forward->q, q, HEAD_SIZE, strip->rows, count, forward->score.scale,
               tile->q + s * STRIP * Q_PITCH, Q_PITCH);
     load_rows(&p->out_grad, out_grad, VALUE_SIZE, strip->rows, count, 1,
               tile->out_grad + s * STRIP * GRAD_PITCH, GRAD_PITCH);
     NO_UNROLL
-    for (int h = 0; h < 2; h++) {
-        float_lanes totals;
-        NO_UNROLL
-        for (int l = 0; l < LANES; l++)
-            totals.lane[l] = lse[row_start(&forward->lse, &strip->rows[h * LANES + l])];
-        strip->lse[h] = SOFTMAX_SHIFT(totals.all);
-        floatv mean = 0;
-        for (int d = 0; d < VALUE_SIZE; d++)
-            mean += outputs[2 * d + h] * strip->out_grad[2 * d + h];
-        strip->mean[h] = mean;
+    for (int r = 0; r < STRIP; r++) {
+        const float4 own = terms[totals_index(&forward->score, 0, &strip->rows[r])];
+        ((float *)strip->shift)[r] = own.x;
+        ((float *)strip->factor)[r] = own.y;
+        ((float *)strip->mean)[r] = own.z;
     }
     for (int i = 0; i < HEAD_PADDED * 2; i++)
         strip->q_grad[i] = 0;
@@ -186,26 +179,25 @@ INLINE void begin_strip(const backward_params *p, const score_data *data,
 
 KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
                               global const void *q, global const void *k, global const void *v,
-                              global const void *out, global const float *lse,
-                              global const void *out_grad, global void *q_grad,
-                              global float *k_sums, global float *v_sums)
+                              global const void *out_grad, global const float4 *terms,
+                              global float *k_sums, global float *v_sums, global void *q_grad)
 {
     const score_data data = SCORE_DATA;
     const attention_params *forward = &p.forward;
     const score_params *score = &forward->score;
     const long pairs = (long)score->items * (score->heads / score->group), pair = THIS_UNIT % pairs,
-               part = THIS_UNIT / pairs;
+               split = THIS_UNIT / pairs, splits = forward->splits;
     const long tiles = CEIL_DIV(score->group * score->queries, forward->unit_rows);
     k_sums += THIS_UNIT * score->keys * HEAD_STRIPS * STRIP;
     v_sums += THIS_UNIT * score->keys * VALUE_STRIPS * STRIP;
     tile_state tile;
 
-    for (long turn = part * tiles / p.parts; turn < (part + 1) * tiles / p.parts; turn++) {
-        const attention_unit unit = locate_unit(forward, pair * tiles + turn);
+    for (long turn = split * tiles / splits; turn < (split + 1) * tiles / splits; turn++) {
+        const attention_unit unit = locate_unit(forward, pair * splits * tiles + turn);
         const int strip_count = CEIL_DIV(unit.rows, STRIP);
         int2 keys = NO_KEYS;
         for (int s = 0; s < strip_count; s++) {
-            begin_strip(&p, &data, &unit, &tile, s, q, out, lse, out_grad);
+            begin_strip(&p, &data, &unit, &tile, s, q, out_grad, terms);
             keys = join_ranges(keys, tile.strips[s].lanes.any);
         }
 
@@ -235,15 +227,15 @@ KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
             }
         }
 
-        for (int s = 0; s < strip_count && p.q_grad.type != TYPE_ABSENT; s++) {
+        for (int s = 0; s < strip_count && p.head_grad.type != TYPE_ABSENT; s++) {
             long starts[STRIP];
             float factors[STRIP];
             NO_UNROLL
             for (int r = 0; r < STRIP; r++) {
-                starts[r] = row_start(&p.q_grad, &tile.strips[s].rows[r]);
+                starts[r] = row_start(&p.head_grad, &tile.strips[s].rows[r]);
                 factors[r] = score->scale;
             }
-            store_strip(p.q_grad.type, q_grad, HEAD_SIZE, starts, factors,
+            store_strip(p.head_grad.type, q_grad, HEAD_SIZE, starts, factors,
                         min(STRIP, unit.rows - s * STRIP), tile.strips[s].q_grad);
         }
     }

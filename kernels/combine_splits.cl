@@ -8,9 +8,7 @@ KERNEL combine_splits(long first_unit, attention_params p, SCORE_BUFFERS, global
 {
     const score_data data = SCORE_DATA;
     const long index = THIS_UNIT, rows = (long)p.score.items * p.score.heads * p.score.queries;
-    const score_row row = {.item = index / p.score.queries / p.score.heads,
-                           .head = index / p.score.queries % p.score.heads,
-                           .query = index % p.score.queries};
+    const score_row row = row_at(&p.score, index);
     float largest = -INFINITY, sum = 0;
     for (int split = 0; split < p.splits; split++)
         largest = fmax(largest, part_totals[split * rows + index].x);

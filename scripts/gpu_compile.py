@@ -8,6 +8,7 @@ Needs clang-15, libclc-15 and intel-opencl-icd from Debian, and CUDA's ptxas.
 """
 
 import argparse
+import math
 import os
 import re
 import shutil
@@ -94,17 +95,36 @@ COMPILERS: dict[str, tuple[Compiler, list[str]]] = {
 }
 
 
+def write_zeros(path: Path, shape: tuple[int, ...]) -> None:
+    """An npy file, without needing NumPy."""
+    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n".encode()
+    start = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little")
+    path.write_bytes(start + header + bytes(4 * math.prod(shape)))
+
+
 def default_kernels(build: Path, dtype: str) -> list[tuple[str, list[str]]]:
-    """The GPU kernels that a layer uses at head sizes 64 and 128, from the command's log."""
-    words = [str(build / "clattn"), "cache", "warm", "--verbose", "--dtype", dtype]
-    log = run(words, build, CLATTN_KERNEL_SHAPE="gpu", CLATTN_TUNING_DIR=os.devnull)
-    found = re.findall(r"(?:compiled|loaded) (\w+_gpu): (.*)", log)
-    return [(name, options.split()) for name, options in sorted(found)]
+    """The GPU kernels of both passes at head sizes 64 and 128, from the command's log."""
+    backward = "attention --q x --k x --v x --grad-output x --grads-out grads -o out.npy"
+    log = ""
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (64, 128):
+            write_zeros(Path(folder, "x"), (1, 1, 16, size))
+            for job in (f"cache warm --head-size {size}", backward, f"{backward} --dropout 0.1"):
+                words = [str(build / "clattn"), *job.split(), "--verbose", "--dtype", dtype]
+                log += run(
+                    words, Path(folder), CLATTN_KERNEL_SHAPE="gpu", CLATTN_TUNING_DIR=os.devnull
+                )
+    found = set(re.findall(r"(?:compiled|loaded) (\w+_gpu): (.*)", log))
+    kernels = [(name, options.split()) for name, options in found]
+    return sorted(kernels, key=lambda kernel: label(*kernel))
 
 
 def label(name: str, options: list[str]) -> str:
-    size = [f"D {word.split('=')[1]}" for word in options if word.startswith("-DHEAD_SIZE")]
-    return ", ".join([name, *size, *(["all options"] if "-DOPTIONS=-1" in options else [])])
+    values = dict(word[2:].split("=") for word in options if word.startswith("-D"))
+    grads = " and ".join(x for i, x in enumerate("qkv") if int(values.get("GRADS", 0)) >> i & 1)
+    size = f"D {values['HEAD_SIZE']}" if "HEAD_SIZE" in values else ""
+    form = "all options" if values.get("OPTIONS") == "-1" else ""
+    return ", ".join(part for part in (name, size, grads, form) if part)
 
 
 def main() -> int:

@@ -12,8 +12,9 @@ START_TEST(each_option_alone)
 }
 END_TEST
 
-static const int64_t edges[][2] = {{1, 1},   {1, 150},  {15, 17},  {16, 16}, {17, 15},  {63, 65},
-                                   {64, 64}, {65, 143}, {33, 144}, {9, 145}, {270, 270}};
+static const int64_t edges[][2] = {{1, 1},     {1, 150}, {15, 17},  {16, 16},  {17, 15},
+                                   {63, 65},   {64, 64}, {65, 143}, {33, 144}, {9, 145},
+                                   {270, 270}, {3, 530}, {270, 5}};
 
 START_TEST(every_edge)
 {
@@ -34,6 +35,8 @@ static void random_mix(cla_trial *trial, const void *unused)
     spec.keys = 1 + cla_trial_below(trial, 70);
     for (int option = 0; option < CLA_OPTION_COUNT; option++)
         spec.options |= (unsigned)(cla_trial_below(trial, 5) == 0) << option;
+    spec.fixed_tables = cla_trial_below(trial, 2);
+    spec.weights = cla_trial_below(trial, 2);
     cla_attention_backward_trial(trial, &spec);
 }
 
@@ -47,6 +50,72 @@ START_TEST(sixteen_bit_storage)
 {
     assert_trial(cla_attention_backward_trial, 1,
                  (cla_attention_case){1, 2, 1, 20, 30, 64, 64, CLA_WITH_CAUSAL, CLATTN_F16, true});
+}
+END_TEST
+
+START_TEST(heads_too_wide_for_one_run)
+{
+    assert_trial(cla_attention_backward_trial, 1,
+                 (cla_attention_case){1, 2, 1, 35, 70, D, 133, CLA_WITH_CAUSAL, .gaps = true});
+}
+END_TEST
+
+typedef struct {
+    float q[2 * D], k[3 * D], v[3 * DV], out[2 * DV], lse[2], out_grad[2 * DV];
+    float grads[3][3 * D];
+} tiny_pass;
+
+// Both passes with two queries and three keys. Bit i of `wanted` asks for grads[i].
+static void run_tiny_pass(tiny_pass *pass, const clattn_scores *scores, unsigned wanted)
+{
+    fill(pass->q, 2 * D, 1);
+    fill(pass->k, 3 * D, 2);
+    fill(pass->v, 3 * DV, 3);
+    fill(pass->out_grad, 2 * DV, 4);
+    const clattn_attention_desc desc = {sizeof desc, test_engine(), .head_size = D,
+                                        .value_size = DV};
+    const clattn_attention_args args = {sizeof args,
+                                        0,
+                                        HOST(pass->q, 1, 1, 2, D),
+                                        HOST(pass->k, 1, 1, 3, D),
+                                        HOST(pass->v, 1, 1, 3, DV),
+                                        HOST(pass->out, 1, 1, 2, DV),
+                                        .lse = HOST(pass->lse, 1, 1, 2)};
+    clattn_attention_grads grads = {sizeof grads, 0, HOST(pass->out_grad, 1, 1, 2, DV)};
+    const clattn_tensor *inputs[] = {&args.q, &args.k, &args.v};
+    clattn_tensor *targets[] = {&grads.q, &grads.k, &grads.v};
+    for (int i = 0; i < 3; i++)
+        if (wanted & 1U << i)
+            *targets[i] = clattn_host_tensor(pass->grads[i], CLATTN_F32, 4, inputs[i]->shape);
+    clattn_attention *plan = NULL;
+    assert_ok(clattn_attention_create(test_context(), &desc, &plan));
+    assert_ok(clattn_attention_run(plan, &args, scores, NULL));
+    assert_ok(clattn_attention_backward(plan, &args, scores, &grads, NULL, NULL));
+    clattn_attention_destroy(plan);
+}
+
+START_TEST(one_gradient_alone)
+{
+    tiny_pass all = {0}, alone = {0};
+    const clattn_scores scores = {sizeof scores, .softcap = 9};
+    run_tiny_pass(&all, &scores, 7);
+    run_tiny_pass(&alone, &scores, 1U << _i);
+    ck_assert(all.grads[_i][0] != 0);
+    assert_close(alone.grads[_i], all.grads[_i], 3 * D, 0);
+}
+END_TEST
+
+// The bias swallows the products, so each key has a third of the weight. The log-sum-exp is the
+// bias itself, and would give each key all of it.
+START_TEST(a_row_of_huge_negative_bias)
+{
+    tiny_pass pass = {0};
+    const clattn_scores scores = {sizeof scores, .bias = HOST((float[]){-1e30F}, 1)};
+    run_tiny_pass(&pass, &scores, 7);
+    float expected[3 * DV];
+    for (int i = 0; i < 3 * DV; i++)
+        expected[i] = (pass.out_grad[i % DV] + pass.out_grad[DV + i % DV]) / 3;
+    assert_close(pass.grads[2], expected, 3 * DV, 1e-6);
 }
 END_TEST
 
@@ -144,7 +213,8 @@ END_TEST
 void add_gradients_tests(TCase *group)
 {
     ADD_TESTS(group, {each_option_alone, CLA_OPTION_COUNT}, {every_edge, 3 * COUNT(edges)},
-              {random_mixes_of_options, 40}, {sixteen_bit_storage}, {layers, 4},
+              {random_mixes_of_options, 60}, {sixteen_bit_storage}, {heads_too_wide_for_one_run},
+              {one_gradient_alone, 3}, {a_row_of_huge_negative_bias}, {layers, 4},
               {linear_gradients_and_new_weights}, {a_layer_takes_new_weights},
               {two_runs_give_the_same_bits});
 }

@@ -13,21 +13,24 @@ typedef struct {
     int first_row, rows;
 } attention_unit;
 
+// One split of all the rows of a key head. `index` counts through [B, G, splits].
+INLINE attention_unit whole_key_head(const attention_params *p, long index)
+{
+    const int kv_heads = p->score.heads / p->score.group;
+    const attention_unit unit = {index / p->splits / kv_heads, index / p->splits % kv_heads,
+                                 index % p->splits, 0, p->score.group * p->score.queries};
+    return unit;
+}
+
 INLINE attention_unit locate_unit(const attention_params *p, long index)
 {
-    const int all_rows = p->score.group * p->score.queries;
-    const int tiles = CEIL_DIV(all_rows, p->unit_rows);
-    const int kv_heads = p->score.heads / p->score.group;
+    const int tiles = CEIL_DIV(p->score.group * p->score.queries, p->unit_rows);
     // Causal tiles cost more the later they come. Taking them from both ends in turn gives any run
     // of units the same cost, however the driver deals them out.
     const int turn = index % tiles;
-    const int tile = turn % 2 ? turn / 2 : tiles - 1 - turn / 2;
-    attention_unit unit;
-    unit.split = index / tiles % p->splits;
-    unit.kv_head = index / tiles / p->splits % kv_heads;
-    unit.item = index / tiles / p->splits / kv_heads;
-    unit.first_row = tile * p->unit_rows;
-    unit.rows = min(p->unit_rows, all_rows - unit.first_row);
+    attention_unit unit = whole_key_head(p, index / tiles);
+    unit.first_row = (turn % 2 ? turn / 2 : tiles - 1 - turn / 2) * p->unit_rows;
+    unit.rows = min(p->unit_rows, unit.rows - unit.first_row);
     return unit;
 }
 
@@ -80,6 +83,14 @@ INLINE int2 split_range(const attention_params *p, const attention_unit *unit, i
     return (int2)(start, min(start + share, range.y));
 }
 
+// Which row `index` is in [B, H, Lq]. Its position and keys are not filled in.
+INLINE score_row row_at(const score_params *p, long index)
+{
+    const score_row row = {index / p->queries / p->heads, index / p->queries % p->heads,
+                           index % p->queries};
+    return row;
+}
+
 INLINE long totals_index(const score_params *p, int split, const score_row *row)
 {
     return (((long)split * p->items + row->item) * p->heads + row->head) * p->queries + row->query;
@@ -98,6 +109,14 @@ INLINE float finish_row(const attention_params *p, const score_data *data, int s
 INLINE long out_start(const attention_params *p, int split, const score_row *row)
 {
     return row_start(&p->out, row) + split * p->split_stride;
+}
+
+// The backward pass's e^(score - shift). It may round a score differently from the forward pass,
+// which under a huge bias could take the score far above the shift.
+INLINE floatv recomputed_weights(floatv scores, floatv shift)
+{
+    const floatv below = scores - shift;
+    return exp_nonpositive(below > 0 ? (floatv)0 : below);
 }
 
 INLINE long shaw_start(long table, int reach, int size, const score_row *row, int key)

@@ -14,6 +14,9 @@
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 #define NO_UNROLL UNROLL_BY(1)
+// A loop's bound that the compiler cannot know; launches have one axis. Intel's GPU compiler
+// unrolls a short loop despite NO_UNROLL, and then spills to hold the addresses of every copy.
+#define OPAQUE(bound) ((bound) + (int)get_group_id(1))
 #define THIS_UNIT (first_unit + (long)get_group_id(0))
 #define MEMBER (TEAM == 1 ? 0 : (int)get_local_id(0))
 

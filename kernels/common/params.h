@@ -173,10 +173,17 @@ typedef struct {
     i32 wants_totals; // each row's maximum and sum, [splits, B, H, Lq]
 } attention_params;
 
+// Macros, because a kernel tests them with #if.
+#define GRAD_Q 1
+#define GRAD_K 2
+#define GRAD_V 4
+
+enum { TERM_ROWS = 64 }; // of one unit of row_terms
+
 typedef struct {
     attention_params forward;
-    view_params out_grad, q_grad;
-    i64 parts; // of each key head's rows
+    view_params out_grad;
+    view_params head_grad, v_grad; // the first is q's gradient or k's
 } backward_params;
 
 // A slice of the scores in scratch memory: packed f32 [items, heads, rows, pitch].

@@ -3,20 +3,16 @@
 #include "ops/slices.h"
 
 enum {
-    GPU_TILE_VALUE_LIMIT = 256, // beyond it, the output no longer fits the registers
+    GPU_TILE_WIDTH_LIMIT = 256, // beyond it, the sums no longer fit the registers
     CPU_FEW_ROWS = 8,
     CPU_STRIP_FLOATS = 32768, // of q and the output in one unit, to stay in the second-level cache
-    MIN_SPLIT_KEYS = 128,
-    MAX_GPU_UNIT_KEYS = 65536, // more would make one work-group alone a risk to a watchdog
+    MIN_SPLIT_LENGTH = 128,
+    MAX_GPU_UNIT_LENGTH = 65536, // more would make one work-group alone a risk to a watchdog
 };
-
-#define TYPE_OPTIONS "-DHEAD_SIZE=%d -DVALUE_SIZE=%d -DQ_TYPE=%d -DKV_TYPE=%d"
-#define TYPE_VALUES(desc)                                                                          \
-    (int)(desc)->head_size, (int)(desc)->value_size, (desc)->dtype, (desc)->kv_dtype
 
 // On a GPU, an option that is off still holds its registers. So each kernel has two forms: one with
 // the everyday options, and one with all.
-static int compiled_options(int flags)
+int cla_compiled_options(int flags)
 {
     const int rare = (SCORE_PER_ELEMENT & ~SCORE_KEY_MASK) | SCORE_DROPOUT | SCORE_RELATIVE_KEYS |
                      SCORE_RELATIVE_VALUES;
@@ -28,40 +24,48 @@ static cla_fused_plan rows_plan(cla_call *call, const clattn_attention_desc *des
     const clattn_context *context = call->context;
     if (context->gpu_shape)
         return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_gpu, 4, 64,
-                                               TYPE_OPTIONS " -DOPTIONS=%d", TYPE_VALUES(desc),
-                                               compiled_options(flags)),
+                                               CLA_TYPE_OPTIONS " -DOPTIONS=%d",
+                                               CLA_TYPE_VALUES(desc), cla_compiled_options(flags)),
                                 FEW_ROWS_GPU, FEW_ROWS_GPU};
     const int rows =
         (int)cla_clamp(CPU_STRIP_FLOATS / (desc->head_size + desc->value_size), 1, CPU_FEW_ROWS);
     return (cla_fused_plan){cla_kernel_get(call, &cla_source_attention_rows_cpu, cla_lanes(context),
-                                           1, TYPE_OPTIONS " -DROWS=%d", TYPE_VALUES(desc), rows),
+                                           1, CLA_TYPE_OPTIONS " -DROWS=%d", CLA_TYPE_VALUES(desc),
+                                           rows),
                             rows, rows};
 }
 
-// Bytes of local memory that attention_tiles_gpu declares.
-static int64_t gpu_tile_bytes(int team, const cla_tuning *tuning, int64_t value_size)
+// Bytes of local memory that a kernel on gpu_products.cl declares, at most.
+static int64_t gpu_tile_bytes(int team, int quads, int depth, int64_t widest)
 {
-    const int64_t rows = (int64_t)TILE_ROWS(team, tuning->gpu_attention_quads),
-                  keys = (int64_t)TILE_COLUMNS(team);
-    const int64_t stage = tuning->gpu_depth * cla_max(rows + keys + 8, ROUND_UP(value_size, keys));
-    return (keys * (rows + 4) + stage + team + 9 * rows + 8) * (int64_t)sizeof(float) +
-           (int64_t)sizeof(score_params);
+    const int64_t rows = (int64_t)TILE_ROWS(team, quads), columns = (int64_t)TILE_COLUMNS(team);
+    const int64_t stage = depth * cla_max(rows + columns + 8, ROUND_UP(widest, columns));
+    return (columns * (rows + 4) + stage + cla_max(team + 9 * rows, 13 * columns) + 8) *
+               (int64_t)sizeof(float) +
+           (int64_t)sizeof(backward_params);
+}
+
+int cla_gpu_tile_team(const clattn_context *context, int quads, int64_t widest)
+{
+    const int64_t local_bytes = (int64_t)context->device.info.local_memory_bytes;
+    for (int team = context->tuning.gpu_team; team >= CLA_SMALLEST_TEAM; team /= 2)
+        if (widest <= GPU_TILE_WIDTH_LIMIT &&
+            gpu_tile_bytes(team, quads, context->tuning.gpu_depth, widest) <= local_bytes)
+            return team;
+    return 0;
 }
 
 static cla_fused_plan gpu_tiles_plan(cla_call *call, const clattn_attention_desc *desc, int flags)
 {
     const cla_tuning *tuning = &call->context->tuning;
-    const int64_t local_bytes = (int64_t)call->context->device.info.local_memory_bytes;
-    int team = tuning->gpu_team;
-    while (team >= CLA_SMALLEST_TEAM &&
-           gpu_tile_bytes(team, tuning, desc->value_size) > local_bytes)
-        team /= 2;
-    if (team < CLA_SMALLEST_TEAM || desc->value_size > GPU_TILE_VALUE_LIMIT)
+    const int team =
+        cla_gpu_tile_team(call->context, tuning->gpu_attention_quads, desc->value_size);
+    if (!team)
         return rows_plan(call, desc, flags);
-    const cla_kernel *kernel =
-        cla_kernel_get(call, &cla_source_attention_tiles_gpu, 4, team,
-                       TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d -DOPTIONS=%d", TYPE_VALUES(desc),
-                       tuning->gpu_attention_quads, tuning->gpu_depth, compiled_options(flags));
+    const cla_kernel *kernel = cla_kernel_get(
+        call, &cla_source_attention_tiles_gpu, 4, team,
+        CLA_TYPE_OPTIONS " -DROW_QUADS=%d -DDEPTH=%d -DOPTIONS=%d", CLA_TYPE_VALUES(desc),
+        tuning->gpu_attention_quads, tuning->gpu_depth, cla_compiled_options(flags));
     const int rows = TILE_ROWS(kernel ? kernel->team : team, tuning->gpu_attention_quads);
     return (cla_fused_plan){kernel, rows, rows};
 }
@@ -74,11 +78,12 @@ cla_fused_plan cla_strip_plan(cla_call *call, const cla_source *source,
     const int strip = 2 * cla_lanes(context);
     const int strips = (int)cla_clamp(
         CPU_STRIP_FLOATS / (strip * (desc->head_size + desc->value_size)), 1, tuning->cpu_strips);
-    return (cla_fused_plan){
-        cla_kernel_get(call, source, cla_lanes(context), 1,
-                       TYPE_OPTIONS " -DSTRIPS=%d -DKEY_BLOCK=%d -DTILE_HEIGHT=%d",
-                       TYPE_VALUES(desc), strips, tuning->cpu_key_block, tuning->cpu_tile_height),
-        strip, strips * strip};
+    return (cla_fused_plan){cla_kernel_get(call, source, cla_lanes(context), 1,
+                                           CLA_TYPE_OPTIONS
+                                           " -DSTRIPS=%d -DKEY_BLOCK=%d -DTILE_HEIGHT=%d",
+                                           CLA_TYPE_VALUES(desc), strips, tuning->cpu_key_block,
+                                           tuning->cpu_tile_height),
+                            strip, strips * strip};
 }
 
 static cla_fused_plan tiles_plan(cla_call *call, const clattn_attention_desc *desc, int flags)
@@ -152,46 +157,51 @@ cla_problem cla_contiguous_inputs(cla_call *call, const cla_problem *problem)
     return contiguous;
 }
 
-// The most splits that this work could use. Unless keys are very many it does not depend on them,
-// so decoding allocates at its first step and never again.
-static int64_t most_splits(const cla_call *call, const cla_problem *problem, int64_t units)
+int64_t cla_most_splits(const cla_call *call, int64_t units, int64_t length, int64_t split_bytes)
 {
-    const int64_t *out = problem->out.shape;
-    const int64_t split_bytes = out[0] * out[1] * out[2] * (out[3] + 2) * (int64_t)sizeof(float);
     const int64_t for_watchdog =
-        call->context->gpu_shape ? CEIL_DIV(problem->k.shape[2], MAX_GPU_UNIT_KEYS) : 1;
+        call->context->gpu_shape ? CEIL_DIV(length, MAX_GPU_UNIT_LENGTH) : 1;
     return cla_min(cla_max(CEIL_DIV(cla_wanted_units(call->context), units), for_watchdog),
                    cla_scratch_budget(call) / split_bytes);
 }
 
-static cla_view totals_for(cla_call *call, const cla_view *out, int64_t splits)
+int32_t cla_splits_worth_making(int64_t most, int64_t length)
+{
+    return (int32_t)cla_max(cla_min(most, length / MIN_SPLIT_LENGTH), 1);
+}
+
+cla_view cla_row_totals(cla_call *call, const cla_view *out, int64_t splits)
 {
     return cla_view_scratch(call, CLATTN_F32,
                             CLA_SHAPE(splits, out->shape[0], out->shape[1], 2 * out->shape[2]),
                             "row totals");
 }
 
-static void attend_with(cla_call *call, const cla_fused_plan *plan, const cla_problem *problem,
-                        attention_params params, const cla_view *totals)
+void cla_fused_launch(cla_call *call, const cla_problem *problem, const cla_view *totals)
 {
+    const cla_fused_plan plan = choose_plan(call, problem);
+    attention_params params = cla_fused_params(problem);
+    params.wants_totals = cla_present(totals);
     const score_params *score = &params.score;
     const int64_t *out = problem->out.shape;
     const int64_t rows = (int64_t)score->group * score->queries,
                   pairs = score->items * problem->k.shape[1];
-    params.unit_rows = cla_rows_per_unit(call, plan, problem);
+    params.unit_rows = cla_rows_per_unit(call, &plan, problem);
     const int64_t units = pairs * CEIL_DIV(rows, params.unit_rows),
-                  most = most_splits(call, problem, units);
+                  most = cla_most_splits(
+                      call, units, score->keys,
+                      cla_bytes(CLATTN_F32, CLA_SHAPE(out[0], out[1], out[2], out[3] + 2)));
     cla_view parts = {0}, part_totals = {0};
     if (most > 1) {
         parts = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(most * out[0], out[1], out[2], out[3]),
                                  "partial results");
-        part_totals = totals_for(call, &problem->out, most);
+        part_totals = cla_row_totals(call, &problem->out, most);
     }
-    params.splits = (i32)cla_max(cla_min(most, score->keys / MIN_SPLIT_KEYS), 1);
+    params.splits = cla_splits_worth_making(most, score->keys);
 
     const double flops =
         2.0 * params.unit_rows * score->keys * (double)(problem->q.shape[3] + out[3]);
-    cla_work work = {plan->kernel,
+    cla_work work = {plan.kernel,
                      units * params.splits,
                      flops / params.splits,
                      CLA_PARAMS(params),
@@ -229,11 +239,9 @@ void cla_fused_attend(cla_call *call, const cla_problem *given)
     const cla_problem *problem = &contiguous;
     const int64_t *out = problem->out.shape;
     const bool uniform = problem->scores.params.flags & SCORE_UNIFORM;
-    attention_params params = cla_fused_params(problem);
-    params.wants_totals = uniform;
-    const cla_view totals = totals_for(call, &problem->out, uniform);
-    const cla_fused_plan plan = choose_plan(call, problem);
-    attend_with(call, &plan, problem, params, &totals);
+    const attention_params params = cla_fused_params(problem);
+    const cla_view totals = uniform ? cla_row_totals(call, &problem->out, 1) : (cla_view){0};
+    cla_fused_launch(call, problem, &totals);
     if (uniform)
         cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_fill_empty_rows),
                                      out[0] * out[1] * out[2],

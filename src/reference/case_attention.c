@@ -188,7 +188,9 @@ void cla_attention_backward_trial(cla_trial *trial, const void *spec)
     state.grads.q = cla_add_leaf(trial, leaves, "q", state.args.q, state.reference.q);
     state.grads.k = cla_add_leaf(trial, leaves, "k", state.args.k, state.reference.k);
     state.grads.v = cla_add_leaf(trial, leaves, "v", state.args.v, state.reference.v);
-    state.score_grads = cla_score_leaves(trial, leaves, &state.scores, &state.reference);
+    state.score_grads = own->fixed_tables
+                            ? (clattn_score_grads){sizeof state.score_grads}
+                            : cla_score_leaves(trial, leaves, &state.scores, &state.reference);
     if (own->timer.measure)
         state.args.lse = lse_output(trial, own).tensor;
     run_both_passes(trial, &state);

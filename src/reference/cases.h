@@ -39,9 +39,10 @@ typedef struct {
     int64_t items, heads, kv_heads, queries, keys, head_size, value_size;
     unsigned options;
     clattn_dtype dtype;
-    bool weights; // ask for the weights and the log-sum-exp too
-    bool gaps;    // between the rows of every tensor
-    bool poison;  // put NaN in the keys and values that no query sees
+    bool weights;      // ask for the weights and the log-sum-exp too
+    bool gaps;         // between the rows of every tensor
+    bool poison;       // put NaN in the keys and values that no query sees
+    bool fixed_tables; // ask for no gradient of a bias or another table
     // Instead of random values.
     double dropout;
     const double *lengths;

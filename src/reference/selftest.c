@@ -40,6 +40,8 @@ static const struct {
     {"gradients", cla_attention_backward_trial,
      &(const cla_attention_case){1, 2, 1, 19, 21, D, DV, CLA_WITH_CAUSAL | CLA_WITH_DROPOUT,
                                  .weights = true}},
+    {"gradients with split keys", cla_attention_backward_trial,
+     &(const cla_attention_case){1, 1, 1, 3, 260, D, DV, CLA_WITH_KEY_MASK | CLA_WITH_SINKS}},
     {"gradients of every option", cla_attention_backward_trial,
      &(const cla_attention_case){1, 2, 1, 5, 19, D, DV, CLA_WITH_ALL & ~CLA_WITH_SCALE}},
 };
