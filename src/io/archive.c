@@ -27,6 +27,12 @@ bool cla_ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
+void cla_check_json_memory(cla_call *call, const char *what)
+{
+    if (errno == ENOMEM)
+        cla_fail(call, CLATTN_OUT_OF_MEMORY, "no memory for the JSON of %s", what);
+}
+
 bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
                  int64_t bytes)
 {

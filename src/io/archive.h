@@ -69,6 +69,10 @@ bool cla_ends_with(const char *text, const char *end);
 bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
                  int64_t bytes);
 
+// Jansson reports a failed allocation as bad JSON. Clear errno before its call; if that fails, call
+// this before blaming the file.
+void cla_check_json_memory(cla_call *call, const char *what);
+
 // Each lists the entries of an archive whose file is open.
 void cla_npy_list(cla_call *call, cla_archive *archive);
 void cla_npz_list(cla_call *call, cla_archive *archive);

@@ -79,7 +79,10 @@ static json_t *read_json(cla_call *call, const char *path)
         char *text = as_utf8(data, (size_t)status.st_size);
         replace_python_constants(text);
         json_error_t error;
+        errno = 0;
         root = json_loads(text, JSON_DECODE_INT_AS_REAL, &error);
+        if (!root)
+            cla_check_json_memory(call, path);
         if (strncmp(text, "version https://git-lfs", 23) == 0)
             cla_fail(call, CLATTN_BAD_FILE,
                      "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,10 +41,12 @@ static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data
     json_int_t first = 0, end = 0;
     cla_stored *stored = &entry->stored;
     stored->elements = 1;
-    if (!cla_sound_file(call,
-                        json_unpack(record, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape,
-                                    "data_offsets", &first, &end) == 0 &&
-                            parse_shape(shape, stored) && first >= 0 && end >= first,
+    errno = 0;
+    const bool unpacked = json_unpack(record, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape",
+                                      &shape, "data_offsets", &first, &end) == 0;
+    if (!unpacked)
+        cla_check_json_memory(call, archive->path);
+    if (!cla_sound_file(call, unpacked && parse_shape(shape, stored) && first >= 0 && end >= first,
                         "%s: the record of '%s' is damaged; expected dtype, shape and data_offsets",
                         archive->path, entry->name))
         return;
@@ -79,9 +82,13 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
         return;
     char *text = cla_allocate(call, (size_t)length, 1);
     json_error_t error;
-    json_t *header = cla_read_at(call, archive, LENGTH_SIZE, text, length)
-                         ? json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error)
-                         : NULL;
+    json_t *header = NULL;
+    if (cla_read_at(call, archive, LENGTH_SIZE, text, length)) {
+        errno = 0;
+        header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error);
+        if (!header)
+            cla_check_json_memory(call, archive->path);
+    }
     free(text);
     if (cla_sound_file(call, header, "%s has a damaged safetensors header: %s", archive->path,
                        error.text))
@@ -101,6 +108,7 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
 static json_t *describe_tensors(cla_call *call, size_t count, const char *const *names,
                                 const clattn_tensor *tensors)
 {
+    errno = 0;
     json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
     json_int_t offset = 0;
     for (size_t i = 0; i < count && cla_ok(call); i++) {
@@ -113,9 +121,11 @@ static json_t *describe_tensors(cla_call *call, size_t count, const char *const 
                            json_array_size(shape) == (size_t)tensor->rank;
         json_t *record = json_pack("{s:s, s:o, s:[II]}", "dtype", types[tensor->dtype].name,
                                    "shape", shape, "data_offsets", offset, end);
-        if (json_object_set_new(header, fresh ? names[i] : NULL, record) != 0)
+        if (json_object_set_new(header, fresh ? names[i] : NULL, record) != 0) {
+            cla_check_json_memory(call, "a safetensors header");
             cla_fail(call, CLATTN_INVALID_ARGUMENT, "tensor %zu needs a name of its own, in UTF-8",
                      i);
+        }
         offset = end;
     }
     return header;
@@ -135,7 +145,11 @@ char *cla_safetensors_header(cla_call *call, size_t count, const char *const *na
         for (int i = 0; i < LENGTH_SIZE; i++)
             bytes[i] = (char)((uint64_t)length >> (8 * i));
         memset(bytes + LENGTH_SIZE, ' ', length);
-        json_dumpb(header, bytes + LENGTH_SIZE, text_size, JSON_COMPACT);
+    }
+    if (bytes && json_dumpb(header, bytes + LENGTH_SIZE, text_size, JSON_COMPACT) != text_size) {
+        cla_fail(call, CLATTN_OUT_OF_MEMORY, "no memory for a safetensors header");
+        free(bytes);
+        bytes = NULL;
     }
     json_decref(header);
     *size = LENGTH_SIZE + length;

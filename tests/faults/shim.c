@@ -118,6 +118,8 @@ WRAP(void *, calloc, (size_t count, size_t size))
 {
     void *memory = fails("calloc") ? NULL : __real_calloc(count, size);
     shim.blocks += memory != NULL;
+    if (!memory)
+        errno = ENOMEM;
     return memory;
 }
 

@@ -2,11 +2,13 @@
 
 #include "shim.h"
 
-void fail_each_call(scenario *run)
+#include <string.h>
+
+long fail_each_call(scenario *run)
 {
     float expected[VALUES] = {0};
     assert_ok(run(expected));
-    long refused = 0;
+    long refused = 0, misnamed = 0;
     for (long call = 1;; call++) {
         float got[VALUES] = {0};
         clattn_set_last_error("");
@@ -24,9 +26,12 @@ void fail_each_call(scenario *run)
         else
             ck_assert_msg(after.failed && *clattn_last_error() && status != CLATTN_DEVICE_LOST,
                           "call %ld: %s", call, clattn_last_error());
+        misnamed += status != CLATTN_OK && status != CLATTN_OUT_OF_MEMORY &&
+                    strcmp(after.failed, "calloc") == 0;
         refused += status != CLATTN_OK;
         if (!after.failed)
             break;
     }
     ck_assert_int_gt(refused, 10);
+    return misnamed;
 }

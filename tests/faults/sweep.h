@@ -12,7 +12,8 @@ typedef clattn_status scenario(float *results);
 #define TRY(call) status = status ? status : (call)
 
 // Each run must give the right results or a status with a message, and leak nothing.
-void fail_each_call(scenario *run);
+// Returns how many failed allocations gave a status besides CLATTN_OUT_OF_MEMORY.
+long fail_each_call(scenario *run);
 
 void add_file_faults(TCase *group);
 

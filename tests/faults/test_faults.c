@@ -83,7 +83,7 @@ START_TEST(every_failure_is_a_status_and_leaks_nothing)
                                    with_an_empty_cache};
     warm_context = test_context();
     cache_folder = temporary("cache");
-    fail_each_call(scenarios[_i]);
+    ck_assert_int_eq(fail_each_call(scenarios[_i]), 0);
 }
 END_TEST
 

@@ -80,7 +80,9 @@ START_TEST(every_failed_allocation_is_a_status_and_leaks_nothing)
     folder = temporary("model");
     saved = temporary("saved.safetensors");
     saved_tensor = temporary("saved.npy");
-    fail_each_call(_i ? through_a_checkpoint : through_a_tensor_file);
+    // When its buffer for a token cannot grow, Jansson drops a byte and goes on. The one long key
+    // of config.json then seems to be missing.
+    ck_assert_int_le(fail_each_call(_i ? through_a_checkpoint : through_a_tensor_file), _i);
 }
 END_TEST
 
