@@ -3,6 +3,8 @@
 // several panels.
 #include "common/cpu_tile.cl"
 
+#define PREFETCH_STEP LARGER(16, 2 * LANES) // bytes for each step: four tiles ask for a panel
+
 typedef struct {
     global const float *x;
     global const void *weights;
@@ -41,7 +43,9 @@ INLINE void linear_tile(const linear_params *p, panel_job *job, long first_row, 
     const long x_step = p->x.stride[2];
     long k = 0;
     for (; k + 4 <= p->k; k += 4) {
-        PREFETCH(job->next_panel + k * 16);
+        UNROLL
+        for (int line = 0; line < PREFETCH_STEP / 16; line++)
+            PREFETCH(job->next_panel + k * PREFETCH_STEP + line * 64);
         UNROLL
         for (int step = 0; step < 4; step++)
             add_step(sums, height, job, x, x_step, k + step);
@@ -49,7 +53,8 @@ INLINE void linear_tile(const linear_params *p, panel_job *job, long first_row, 
     NO_UNROLL
     for (; k < p->k; k++)
         add_step(sums, height, job, x, x_step, k);
-    job->next_panel += job->next_panel + p->k * 32 <= job->next_end ? p->k * 16 : 0;
+    const long piece = p->k * PREFETCH_STEP;
+    job->next_panel += job->next_panel + 2 * piece <= job->next_end ? piece : 0;
 
     const long at = index_of(&p->out, 0, 0, first_row, job->column), left = p->n - job->column;
     if (p->out.type == TYPE_F32 && left >= STRIP) {

@@ -42,10 +42,21 @@ INLINE void describe_strip(const attention_params *p, const score_data *data,
     }
 }
 
+// Asks for a strip's rows in the order of memory, since they are used across it.
+INLINE void prefetch_strip(int type, const view_params *view, global const void *data, int size,
+                           const score_row *rows)
+{
+    NO_UNROLL
+    for (int r = 0; r < STRIP; r++)
+        for (int d = 0; d < size; d += 64 / type_size(type))
+            PREFETCH((global const char *)data + (row_start(view, &rows[r]) + d) * type_size(type));
+}
+
 // Loads the strip's rows of a tensor as columns[size][2], times `factor`.
 INLINE void load_strip(int type, const view_params *view, global const void *data, int size,
                        const score_row *rows, float factor, floatv *columns)
 {
+    prefetch_strip(type, view, data, size, rows);
     NO_UNROLL
     for (int h = 0; h < 2; h++) {
         long starts[LANES];

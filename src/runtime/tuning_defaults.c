@@ -23,8 +23,9 @@ static const struct {
     {CLATTN_DEVICE_CPU, ANY, "", "",
      "slice_mib 32\n launch_mflop 100000\n gpu_groups_per_unit 2\n clblast_tile 32\n"},
     {CLATTN_DEVICE_CPU, 8, "", "", "cpu_vector_width 8\n"},
-    // AVX-512 has twice the registers.
-    {CLATTN_DEVICE_CPU, 16, "", "", "cpu_vector_width 16\n cpu_tile_height 12\n cpu_strips 8\n"},
+    // AVX-512 has registers for 12 rows, but rows 4 KiB apart would then fill one set of the cache.
+    {CLATTN_DEVICE_CPU, 16, "", "",
+     "cpu_vector_width 16\n cpu_tile_height 8\n cpu_linear_kib 512\n"},
 };
 
 cla_tuning cla_tuning_defaults(const cla_device *device)
