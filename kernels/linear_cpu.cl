@@ -1,6 +1,6 @@
 // out = x W^T + bias for CPU devices. W was packed once into panels [n / STRIP, k, STRIP], which
 // stream through the cache; x is f32 and read in place. A work-item takes a block of rows through
-// several panels.
+// one panel.
 #include "common/cpu_tile.cl"
 
 #define PREFETCH_STEP LARGER(16, 2 * LANES) // bytes for each step: four tiles ask for a panel
@@ -88,28 +88,23 @@ KERNEL linear_cpu(long first_unit, linear_params p, global const float *x,
                   global const void *weights, global const float *bias, global void *out,
                   global const int *lengths)
 {
-    const long panels = CEIL_DIV(p.n, STRIP), blocks = CEIL_DIV(panels, p.unit_panels);
-    const long first_row = THIS_UNIT / blocks * p.unit_rows,
+    const long panels = CEIL_DIV(p.n, STRIP), panel = THIS_UNIT % panels;
+    const long first_row = THIS_UNIT / panels * p.unit_rows,
                end_row = min(first_row + p.unit_rows, p.m);
-    const long first_panel = THIS_UNIT % blocks * p.unit_panels;
+    panel_job job = {x, weights, out, p.weights_offset + panel * p.k * STRIP, panel * STRIP};
+    job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
+    job.bias[1] = loadv(1, bias + p.bias.offset + job.column);
+    const long panel_bytes = p.k * STRIP * type_size(WEIGHT_TYPE);
+    job.next_panel =
+        (global const char *)weights + job.panel * type_size(WEIGHT_TYPE) + panel_bytes;
+    job.next_end = job.next_panel + panel_bytes;
+    const bool keyed = p.lengths.type != TYPE_ABSENT && job.column >= p.first_keyed;
 
-    for (long panel = first_panel; panel < min(first_panel + p.unit_panels, panels); panel++) {
-        panel_job job = {x, weights, out, p.weights_offset + panel * p.k * STRIP, panel * STRIP};
-        job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
-        job.bias[1] = loadv(1, bias + p.bias.offset + job.column);
-        const long panel_bytes = p.k * STRIP * type_size(WEIGHT_TYPE);
-        job.next_panel =
-            (global const char *)weights + job.panel * type_size(WEIGHT_TYPE) + panel_bytes;
-        job.next_end = job.next_panel + panel_bytes;
-        const bool keyed = p.lengths.type != TYPE_ABSENT && job.column >= p.first_keyed;
-
-        for (long start = first_row; start < end_row;) {
-            const int rows =
-                (keyed ? min(end_of_keys(&p, lengths, start), end_row) : end_row) - start;
+    for (long start = first_row; start < end_row;) {
+        const int rows = (keyed ? min(end_of_keys(&p, lengths, start), end_row) : end_row) - start;
 #define TILE(height) linear_tile(&p, &job, start + row, height)
-            FOR_TILES(row, rows, TILE);
+        FOR_TILES(row, rows, TILE);
 #undef TILE
-            start = keyed ? (start / p.item_rows + 1) * p.item_rows : end_row;
-        }
+        start = keyed ? (start / p.item_rows + 1) * p.item_rows : end_row;
     }
 }

@@ -121,7 +121,7 @@ typedef struct {
     i64 weights_offset;
     i64 m, n, k;
     i64 first_keyed, item_rows;
-    i32 unit_rows, unit_panels;
+    i64 unit_rows;
 } linear_params;
 
 // --- attention ---

@@ -107,8 +107,7 @@ static void project_with_panels(cla_call *call, const cla_projection *projection
                                   .k = projection->inputs,
                                   .first_keyed = padding->first_output,
                                   .item_rows = item_rows,
-                                  .unit_rows = (i32)unit_rows,
-                                  .unit_panels = 1};
+                                  .unit_rows = unit_rows};
     cla_launch(call, &(cla_work){
                          panel_kernel(call, projection), CEIL_DIV(rows, unit_rows) * panels,
                          2.0 * (double)(unit_rows * projection->inputs * projection->panel_width),
