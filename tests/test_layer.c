@@ -16,7 +16,7 @@ END_TEST
 
 START_TEST(linear_layers_of_each_type_and_several_blocks)
 {
-    assert_trial(cla_linear_trial, _i, (cla_linear_case){150, 1100, 70, _i, true});
+    assert_trial(cla_linear_trial, _i, (cla_linear_case){300, 1100, 70, _i, true});
 }
 END_TEST
 

@@ -84,17 +84,27 @@ void cla_projection_store(cla_call *call, const cla_projection *projection, cons
     cla_copy(call, &sources[1], &targets[1]);
 }
 
+// A unit's rows of x stay in the second-level cache while the panels pass. If few would fit, the
+// weights would come from memory too often, and it is better to read x from the third level.
+static int64_t rows_per_unit(const clattn_context *context, int64_t rows, int64_t inputs,
+                             int64_t panels)
+{
+    enum { FEW_ROWS = 64, MANY_ROWS = 256, UNITS_PER_CORE = 4, FEWEST_TILES = 4 };
+    const int64_t height = context->tuning.cpu_tile_height,
+                  fitting = (int64_t)context->tuning.cpu_linear_kib * 256 / inputs;
+    const int64_t for_cache = CEIL_DIV(rows, fitting > FEW_ROWS ? fitting : MANY_ROWS);
+    const int64_t for_cores =
+        cla_min(CEIL_DIV((int64_t)UNITS_PER_CORE * context->device.info.compute_units, panels),
+                rows / (FEWEST_TILES * height));
+    return ROUND_UP(CEIL_DIV(rows, cla_max(for_cache, for_cores)), height);
+}
+
 static void project_with_panels(cla_call *call, const cla_projection *projection, const cla_view *x,
                                 const cla_view *out, const cla_padding *padding, int64_t item_rows)
 {
-    const cla_tuning *tuning = &call->context->tuning;
     const int64_t rows = x->shape[2],
-                  panels = CEIL_DIV(projection->outputs, projection->panel_width);
-    // A unit's rows of x stay in the second-level cache while the panels pass.
-    const int64_t fitting = cla_max((int64_t)tuning->cpu_linear_kib * 256 / projection->inputs,
-                                    4 * (int64_t)tuning->cpu_tile_height);
-    const int64_t unit_rows =
-        ROUND_UP(CEIL_DIV(rows, CEIL_DIV(rows, fitting)), tuning->cpu_tile_height);
+                  panels = CEIL_DIV(projection->outputs, projection->panel_width),
+                  unit_rows = rows_per_unit(call->context, rows, projection->inputs, panels);
     const cla_padding none = {0};
     padding = padding ? padding : &none;
     const linear_params params = {cla_view_params(x),
