@@ -42,6 +42,12 @@ INLINE void describe_strip(const attention_params *p, const score_data *data,
     }
 }
 
+// A row's last vector overlaps the one before it, since a partial one moves a lane at a time.
+INLINE int vector_start(int done, int size)
+{
+    return size < LANES ? 0 : min(done, size - LANES);
+}
+
 // Asks for a strip's rows in the order of memory, since they are used across it.
 INLINE void prefetch_strip(int type, const view_params *view, global const void *data, int size,
                            const score_row *rows)
@@ -63,11 +69,12 @@ INLINE void load_strip(int type, const view_params *view, global const void *dat
         for (int l = 0; l < LANES; l++)
             starts[l] = row_start(view, &rows[h * LANES + l]);
         NO_UNROLL
-        for (int d = 0; d < size; d += LANES) {
+        for (int done = 0; done < size; done += LANES) {
+            const int d = vector_start(done, size);
             floatv square[LANES];
             NO_UNROLL
             for (int l = 0; l < LANES; l++)
-                square[l] = load_lanes(type, data, starts[l] + d, 1, size - d) * factor;
+                square[l] = load_lanes(type, data, starts[l] + d, 1, size) * factor;
             transpose_square(square);
             UNROLL
             for (int l = 0; l < LANES; l++)
@@ -83,7 +90,8 @@ INLINE void store_strip(int type, global void *data, int size, const long *start
     NO_UNROLL
     for (int first = 0; first < count; first += LANES) {
         NO_UNROLL
-        for (int d = 0; d < size; d += LANES) {
+        for (int done = 0; done < size; done += LANES) {
+            const int d = vector_start(done, size);
             floatv square[LANES];
             UNROLL
             for (int l = 0; l < LANES; l++)
@@ -91,7 +99,7 @@ INLINE void store_strip(int type, global void *data, int size, const long *start
             transpose_square(square);
             NO_UNROLL
             for (int r = first; r < min(first + LANES, count); r++)
-                store_lanes(type, data, starts[r] + d, 1, size - d, square[r - first] * factors[r]);
+                store_lanes(type, data, starts[r] + d, 1, size, square[r - first] * factors[r]);
         }
     }
 }
