@@ -234,7 +234,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--only", default="", help="part of a workload's name")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.3, help="of each turn")
     parser.add_argument("--chart", type=Path, help="a PNG or SVG to draw")
     parser.add_argument("--embed", action="store_true")
