@@ -115,7 +115,7 @@ START_TEST(a_row_of_huge_negative_bias)
     float expected[3 * DV];
     for (int i = 0; i < 3 * DV; i++)
         expected[i] = (pass.out_grad[i % DV] + pass.out_grad[DV + i % DV]) / 3;
-    assert_close(pass.grads[2], expected, 3 * DV, 1e-6f);
+    assert_close(pass.grads[2], expected, 3 * DV, 1e-6F);
 }
 END_TEST
 
