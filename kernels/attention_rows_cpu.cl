@@ -1,13 +1,11 @@
 // Fused attention for CPU devices when a key head has few rows, as in decoding. K and V are read
 // straight from memory with the vectors along the head, up to four rows for each read. It also
 // serves Shaw's tables and any head size.
-#include "common/attention.cl"
+#include "common/cpu_stream.cl"
 
 #define HEAD_VECTORS CEIL_DIV(HEAD_SIZE, LANES)
 #define VALUE_VECTORS CEIL_DIV(VALUE_SIZE, LANES)
-#define BLOCK 16 // keys between two updates of the maximum
-#define SUMS 8   // vectors in registers, which is enough to keep both FMA units busy
-#define LINE (64 / type_size(KV_TYPE))
+#define SUMS 8 // vectors in registers, which is enough to keep both FMA units busy
 
 typedef struct {
     floatv q[HEAD_VECTORS], out[VALUE_VECTORS];
@@ -17,27 +15,9 @@ typedef struct {
     score_row row;
 } row_state;
 
-// A block's rows of K, V or a table. Memory is far slower than the arithmetic, so the loops that
-// read a block ask for the one `ahead` as they go: asking in one burst would only stall.
-typedef struct {
-    global const void *data;
-    int type;
-    const long *starts;
-    long ahead; // from each row to the same one of the next block
-} block_rows;
-
-INLINE floatv read_vector(const block_rows *block, int j, int d, int size)
+INLINE floatv row_vector(int type, global const void *row, long d, int size)
 {
-    return load_lanes(block->type, block->data, block->starts[j] + d, 1,
-                      size % LANES ? size - d : LANES);
-}
-
-// Asks for vector `index` of the block ahead, counting in memory's own order.
-INLINE void prefetch_vector(const block_rows *block, uint index, uint row_vectors)
-{
-    const long at =
-        block->starts[index / row_vectors % BLOCK] + block->ahead + index % row_vectors * LANES;
-    PREFETCH((global const char *)block->data + at * type_size(block->type));
+    return load_lanes(type, row, d, 1, size % LANES ? size - d : LANES);
 }
 
 INLINE float8 add_pairs(float8 a, float8 b)
@@ -64,8 +44,9 @@ INLINE float8 add_across(const floatv *sums)
     return (float8)(first.lo, second.lo) + (float8)(first.hi, second.hi);
 }
 
-// Adds the products of `height` rows with the block's keys to their weights.
-INLINE void add_products(row_state *states, const int height, const block_rows *keys)
+// Puts the products of `height` rows with the block's keys in their weights.
+INLINE void multiply_keys(row_state *states, const int height, const block_rows *keys,
+                          const read_ahead *ahead)
 {
     const int width = SUMS / height;
     NO_UNROLL
@@ -76,12 +57,12 @@ INLINE void add_products(row_state *states, const int height, const block_rows *
             sums[i] = 0;
         UNROLL_BY(16)
         for (int d = 0; d < HEAD_VECTORS; d++) {
+            ask_ahead(ahead, first / width, BLOCK / width, d, HEAD_VECTORS);
             UNROLL
             for (int j = 0; j < SUMS; j++) {
-                if (j < width && (d * width + j) * LANES % LINE == 0)
-                    prefetch_vector(keys, first * HEAD_VECTORS + d * width + j, HEAD_VECTORS);
                 const floatv key =
-                    j < width ? read_vector(keys, first + j, d * LANES, HEAD_SIZE) : (floatv)0;
+                    j < width ? row_vector(KV_TYPE, keys->row[first + j], d * LANES, HEAD_SIZE)
+                              : (floatv)0;
                 UNROLL
                 for (int r = 0; r < 4; r++) {
                     if (j < width && r < height)
@@ -95,46 +76,58 @@ INLINE void add_products(row_state *states, const int height, const block_rows *
         } products = {add_across(sums)};
         UNROLL
         for (int i = 0; i < SUMS; i++)
-            ((float *)states[i / width].weights)[first + i % width] += products.lane[i];
+            ((float *)states[i / width].weights)[first + i % width] = products.lane[i];
     }
+}
+
+// A bit for each key of the block that one of `height` rows weighs.
+INLINE int weighed_keys(const row_state *states, const int height)
+{
+    int_lanes bits = {(intv)0};
+    UNROLL
+    for (int j = 0; j < BLOCK / LANES; j++) {
+        intv weights = 0;
+        UNROLL
+        for (int r = 0; r < height; r++)
+            weights |= as_intv(states[r].weights[j]);
+        bits.all |= (weights != 0) & ((intv)1 << (j * LANES + LANE_INDEX));
+    }
+    int keys = 0;
+    UNROLL
+    for (int l = 0; l < LANES; l++)
+        keys |= bits.lane[l];
+    return keys;
 }
 
 // out = out * keep + weights x values, for `height` rows. A key that none of them weighs may hold
 // NaN, and is passed over.
-INLINE void add_values(row_state *states, const int height, const block_rows *values)
+INLINE void add_values(row_state *states, const int height, const block_rows *values,
+                       const read_ahead *ahead)
 {
-    const int width = SUMS / height;
-    int seen[BLOCK], count = 0;
+    const int width = SUMS / height, weighed = weighed_keys(states, height);
     NO_UNROLL
-    for (int j = 0; j < BLOCK; j++) {
-        int bits = 0;
-        UNROLL
-        for (int r = 0; r < height; r++)
-            bits |= as_int(((const float *)states[r].weights)[j]);
-        seen[count] = j;
-        count += bits != 0;
-    }
-    UNROLL_BY(2)
     for (int first = 0; first < VALUE_VECTORS; first += width) {
         floatv sums[SUMS];
         UNROLL
         for (int i = 0; i < SUMS; i++)
             sums[i] = 0;
-        UNROLL_BY(2)
-        for (int n = 0; n < count; n++) {
+        UNROLL
+        for (int n = 0; n < BLOCK; n++) {
+            ask_ahead(ahead, first / width, CEIL_DIV(VALUE_VECTORS, width), n, BLOCK);
+            if (!(weighed & 1 << n))
+                continue;
             UNROLL
             for (int c = 0; c < SUMS; c++) {
                 const bool inside =
                     c < width && (VALUE_VECTORS % width == 0 || first + c < VALUE_VECTORS);
-                if (inside && c * LANES % LINE == 0)
-                    prefetch_vector(values, first * BLOCK + n * width + c, VALUE_VECTORS);
-                const floatv value =
-                    inside ? read_vector(values, seen[n], (first + c) * LANES, VALUE_SIZE)
-                           : (floatv)0;
+                const floatv value = inside
+                                         ? row_vector(KV_TYPE, values->row[n],
+                                                      (long)first * LANES + c * LANES, VALUE_SIZE)
+                                         : (floatv)0;
                 UNROLL
                 for (int r = 0; r < 4; r++) {
                     if (c < width && r < height)
-                        sums[r * width + c] += ((const float *)states[r].weights)[seen[n]] * value;
+                        sums[r * width + c] += ((const float *)states[r].weights)[n] * value;
                 }
             }
         }
@@ -150,16 +143,16 @@ INLINE void add_values(row_state *states, const int height, const block_rows *va
 
 // Turns a row's products into e^(score - new maximum), after dropout.
 INLINE void online_softmax(const score_params *p, const score_data *data, uint2 stream_key,
-                           row_state *state, int start)
+                           row_state *state, int2 runs)
 {
     floatv largest = state->largest;
-    if (p->flags & SCORE_PER_ELEMENT || start < state->row.first ||
-        start + BLOCK > state->row.end) {
+    if (p->flags & SCORE_PER_ELEMENT || runs.x < state->row.first ||
+        runs.y + RUN > state->row.end) {
         const score_rows lanes = in_every_lane(&state->row);
         NO_UNROLL
         for (int j = 0; j < BLOCK / LANES; j++)
-            state->weights[j] = adjust_scores(p, p->flags, data, &lanes,
-                                              start + j * LANES + LANE_INDEX, state->weights[j]);
+            state->weights[j] = adjust_scores(
+                p, p->flags, data, &lanes, KEY_OF(runs, j * LANES + LANE_INDEX), state->weights[j]);
     }
     UNROLL
     for (int j = 0; j < BLOCK / LANES; j++)
@@ -175,46 +168,64 @@ INLINE void online_softmax(const score_params *p, const score_data *data, uint2 
     for (int j = 0; j < BLOCK / LANES; j++) {
         const floatv terms = exp_nonpositive(state->weights[j] - SOFTMAX_SHIFT(state->largest));
         state->sum += terms;
-        state->weights[j] = terms * weight_factors(p, stream_key, &state->row, start + j * LANES);
+        state->weights[j] = terms * weight_factors(p, stream_key, &state->row, runs.x + j * LANES);
     }
 }
 
-INLINE void key_starts(const view_params *view, const attention_unit *unit, int start, int end,
-                       long *starts)
+// Shaw's tables. Keys beyond a table's reach share a row of it, which is then read once.
+INLINE void add_relative_keys(const score_params *p, global const float *table, row_state *state,
+                              int2 runs)
 {
-    long at = key_start(view, unit, start);
-    UNROLL
-    for (int j = 0; j < BLOCK; j++, at += start + j < end ? view->stride[2] : 0)
-        starts[j] = at;
-}
-
-// Each row has its own rows of Shaw's tables.
-INLINE void add_relative(row_state *state, bool values, global const float *table, long offset,
-                         int reach, int start)
-{
-    long starts[BLOCK];
+    long known = -1;
+    float product = 0;
     NO_UNROLL
-    for (int j = 0; j < BLOCK; j++)
-        starts[j] =
-            shaw_start(offset, reach, values ? VALUE_SIZE : HEAD_SIZE, &state->row, start + j);
-    const block_rows rows = {table, TYPE_F32, starts, 0};
-    state->keep = 1;
-    if (values)
-        add_values(state, 1, &rows);
-    else
-        add_products(state, 1, &rows);
+    for (int j = 0; j < BLOCK; j++) {
+        const long start =
+            shaw_start(p->relative_keys, p->key_reach, HEAD_SIZE, &state->row, KEY_OF(runs, j));
+        if (start != known) {
+            floatv sum = 0;
+            UNROLL_BY(4)
+            for (int d = 0; d < HEAD_VECTORS; d++)
+                sum += state->q[d] * row_vector(TYPE_F32, table + start, d * LANES, HEAD_SIZE);
+            product = lane_sum(sum);
+            known = start;
+        }
+        ((float *)state->weights)[j] += product;
+    }
 }
 
-// Four rows at a time, then one.
+INLINE void add_relative_values(const score_params *p, global const float *table, row_state *state,
+                                int2 runs)
+{
+    NO_UNROLL
+    for (int j = 0; j < BLOCK;) {
+        const int row = DISTANCE_ROW(KEY_OF(runs, j), state->row.position, p->value_reach);
+        float weight = 0;
+        NO_UNROLL
+        for (;
+             j < BLOCK && DISTANCE_ROW(KEY_OF(runs, j), state->row.position, p->value_reach) == row;
+             j++)
+            weight += ((const float *)state->weights)[j];
+        global const float *added = table + p->relative_values + (long)row * VALUE_SIZE;
+        UNROLL_BY(4)
+        for (int d = 0; weight != 0 && d < VALUE_VECTORS; d++)
+            state->out[d] += weight * row_vector(TYPE_F32, added, d * LANES, VALUE_SIZE);
+    }
+}
+
+// Four rows at a time, then two, then one.
 #define FOR_ROWS(step, block)                                                                      \
     do {                                                                                           \
         int r = 0;                                                                                 \
         NO_UNROLL                                                                                  \
-        for (; ROWS >= 4 && r + 4 <= unit.rows; r += 4)                                            \
-            step(states + r, 4, block);                                                            \
-        NO_UNROLL                                                                                  \
-        for (; r < unit.rows; r++)                                                                 \
-            step(states + r, 1, block);                                                            \
+        for (; ROWS >= 4 && r + 4 <= rows; r += 4)                                                 \
+            step(states + r, 4, block, &ahead);                                                    \
+        if (ROWS >= 2 && r + 2 <= rows) {                                                          \
+            step(states + r, 2, block, &ahead);                                                    \
+            r += 2;                                                                                \
+        }                                                                                          \
+        if (r < rows)                                                                              \
+            step(states + r, 1, block, &ahead);                                                    \
     } while (0)
 
 KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
@@ -223,10 +234,12 @@ KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS
     const score_params *score = &p.score;
     const attention_unit unit = locate_unit(&p, THIS_UNIT);
     const uint2 stream_key = score->flags & SCORE_DROPOUT ? dropout_key(&score->dropout) : (uint2)0;
+    // Four rows together cost less than three alone, so the third is done twice.
+    const int rows = min(unit.rows + (unit.rows % 4 == 3), ROWS);
     row_state states[ROWS];
 
     int2 keys = NO_KEYS;
-    for (int r = 0; r < unit.rows; r++) {
+    for (int r = 0; r < rows; r++) {
         row_state *state = &states[r];
         state->row = unit_row(&p, &data, &unit, r);
         NO_UNROLL
@@ -242,29 +255,32 @@ KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS
     }
     keys = split_range(&p, &unit, keys);
 
-    for (int start = keys.x; start < keys.y; start += BLOCK) {
-        long k_starts[BLOCK], v_starts[BLOCK];
-        key_starts(&p.k, &unit, start, keys.y, k_starts);
-        key_starts(&p.v, &unit, start, keys.y, v_starts);
-        const block_rows k_rows = {k, KV_TYPE, k_starts, BLOCK * p.k.stride[2]};
-        const block_rows v_rows = {v, KV_TYPE, v_starts, BLOCK * p.v.stride[2]};
-        for (int r = 0; r < unit.rows; r++)
-            for (int j = 0; j < BLOCK / LANES; j++)
-                states[r].weights[j] = 0;
+    const int blocks = CEIL_DIV(keys.y - keys.x, BLOCK);
+    // The two runs cover half of the keys each, except that dropout needs a vector's keys in order.
+    const bool in_order = score->flags & SCORE_DROPOUT;
+    const int apart = in_order ? RUN : blocks * RUN;
+    line_pair pairs[2 * PHASE_PAIRS];
+    plan_read_ahead(&p, apart, pairs);
 
-        FOR_ROWS(add_products, &k_rows);
+    for (int block = 0; block < blocks; block++) {
+        const int2 runs = keys.x + block * (in_order ? BLOCK : RUN) + (int2)(0, apart);
+        block_rows k_rows, v_rows;
+        find_rows(&p.k, k, &unit, runs, keys.y, &k_rows);
+        find_rows(&p.v, v, &unit, runs, keys.y, &v_rows);
+        read_ahead ahead = {k_rows.row[0], v_rows.row[0], pairs};
+
+        FOR_ROWS(multiply_keys, &k_rows);
         NO_UNROLL
-        for (int r = 0; r < unit.rows; r++) {
+        for (int r = 0; r < rows; r++) {
             if (score->flags & SCORE_RELATIVE_KEYS)
-                add_relative(&states[r], false, relative_keys, score->relative_keys,
-                             score->key_reach, start);
-            online_softmax(score, &data, stream_key, &states[r], start);
+                add_relative_keys(score, relative_keys, &states[r], runs);
+            online_softmax(score, &data, stream_key, &states[r], runs);
         }
+        ahead.pairs += PHASE_PAIRS;
         FOR_ROWS(add_values, &v_rows);
         NO_UNROLL
-        for (int r = 0; score->flags & SCORE_RELATIVE_VALUES && r < unit.rows; r++)
-            add_relative(&states[r], true, relative_values, score->relative_values,
-                         score->value_reach, start);
+        for (int r = 0; score->flags & SCORE_RELATIVE_VALUES && r < rows; r++)
+            add_relative_values(score, relative_values, &states[r], runs);
     }
 
     for (int r = 0; r < unit.rows; r++) {

@@ -33,6 +33,25 @@ START_TEST(every_edge_of_the_keys)
 }
 END_TEST
 
+// A CPU takes few rows in fours, twos and ones, through blocks of two runs of keys. The wide head
+// has the shorter blocks. ALiBi, windows and dropout tell a key in the wrong place from a right
+// one.
+START_TEST(every_count_of_few_rows)
+{
+    const int64_t heads = _i + 1, keys = 300 + _i;
+    assert_trial(cla_attention_trial, _i,
+                 (cla_attention_case){1, heads, 1, 1, keys, D, DV, CLA_WITH_DROPOUT});
+    assert_trial(cla_attention_trial, _i,
+                 (cla_attention_case){2, heads, 1, 1, keys, 128, 128,
+                                      CLA_WITH_LENGTHS | CLA_WITH_OFFSET_END | CLA_WITH_ALIBI,
+                                      .poison = true});
+    assert_trial(
+        cla_attention_trial, _i,
+        (cla_attention_case){1, heads, 1, 1, keys, 128, 128,
+                             _i % 2 ? CLA_WITH_DROPOUT : CLA_WITH_WINDOW | CLA_WITH_OFFSET_END});
+}
+END_TEST
+
 static const struct {
     int64_t head_size, value_size;
     clattn_dtype dtype;
@@ -202,9 +221,10 @@ END_TEST
 void add_attention_tests(TCase *group)
 {
     ADD_TESTS(group, {every_edge_of_the_queries, COUNT(query_edges)},
-              {every_edge_of_the_keys, COUNT(key_edges)}, {head_sizes_and_types, COUNT(kinds)},
-              {each_option_alone, CLA_OPTION_COUNT}, {random_mixes_of_options, 150},
-              {merged_parts_equal_the_whole, 4}, {the_lowest_finite_bias_hides_nothing},
-              {a_visible_nan_is_not_hidden}, {device_lengths_are_clamped},
-              {transposed_device_tensors_give_the_same_result}, {softmax_masks_in_place});
+              {every_edge_of_the_keys, COUNT(key_edges)}, {every_count_of_few_rows, 8},
+              {head_sizes_and_types, COUNT(kinds)}, {each_option_alone, CLA_OPTION_COUNT},
+              {random_mixes_of_options, 150}, {merged_parts_equal_the_whole, 4},
+              {the_lowest_finite_bias_hides_nothing}, {a_visible_nan_is_not_hidden},
+              {device_lengths_are_clamped}, {transposed_device_tensors_give_the_same_result},
+              {softmax_masks_in_place});
 }
