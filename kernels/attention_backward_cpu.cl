@@ -177,19 +177,21 @@ INLINE void begin_strip(const backward_params *p, const score_data *data,
         strip->q_grad[i] = 0;
 }
 
-KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
-                              global const void *q, global const void *k, global const void *v,
-                              global const void *out_grad, global const float4 *terms,
-                              global float *k_sums, global float *v_sums, global void *q_grad)
+#define BACKWARD_BUFFERS                                                                           \
+    SCORE_BUFFERS, global const void *q, global const void *k, global const void *v,               \
+        global const void *out_grad, global const float4 *terms, global float *k_sums,             \
+        global float *v_sums, global void *q_grad
+
+OUTLINED void differentiate(long index, backward_params p, BACKWARD_BUFFERS)
 {
     const score_data data = SCORE_DATA;
     const attention_params *forward = &p.forward;
     const score_params *score = &forward->score;
-    const long pairs = (long)score->items * (score->heads / score->group), pair = THIS_UNIT % pairs,
-               split = THIS_UNIT / pairs, splits = forward->splits;
+    const long pairs = (long)score->items * (score->heads / score->group), pair = index % pairs,
+               split = index / pairs, splits = forward->splits;
     const long tiles = CEIL_DIV(score->group * score->queries, forward->unit_rows);
-    k_sums += THIS_UNIT * score->keys * HEAD_STRIPS * STRIP;
-    v_sums += THIS_UNIT * score->keys * VALUE_STRIPS * STRIP;
+    k_sums += index * score->keys * HEAD_STRIPS * STRIP;
+    v_sums += index * score->keys * VALUE_STRIPS * STRIP;
     tile_state tile;
 
     for (long turn = split * tiles / splits; turn < (split + 1) * tiles / splits; turn++) {
@@ -239,4 +241,10 @@ KERNEL attention_backward_cpu(long first_unit, backward_params p, SCORE_BUFFERS,
                         min(STRIP, unit.rows - s * STRIP), tile.strips[s].q_grad);
         }
     }
+}
+
+KERNEL attention_backward_cpu(long first_unit, backward_params p, BACKWARD_BUFFERS)
+{
+    differentiate(THIS_UNIT, p, SCORE_BUFFER_NAMES, q, k, v, out_grad, terms, k_sums, v_sums,
+                  q_grad);
 }

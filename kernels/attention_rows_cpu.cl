@@ -228,11 +228,11 @@ INLINE void add_relative_values(const score_params *p, global const float *table
             step(states + r, 1, block, &ahead);                                                    \
     } while (0)
 
-KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
+OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
 {
     const score_data data = SCORE_DATA;
     const score_params *score = &p.score;
-    const attention_unit unit = locate_unit(&p, THIS_UNIT);
+    const attention_unit unit = locate_unit(&p, index);
     const uint2 stream_key = score->flags & SCORE_DROPOUT ? dropout_key(&score->dropout) : (uint2)0;
     // Four rows together cost less than three alone, so the third is done twice.
     const int rows = min(unit.rows + (unit.rows % 4 == 3), ROWS);
@@ -292,4 +292,9 @@ KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS
             store_lanes(p.out.type, out, out_start(&p, unit.split, &state->row) + d, 1,
                         VALUE_SIZE - d, state->out[d / LANES] * factor);
     }
+}
+
+KERNEL attention_rows_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
+{
+    attend(THIS_UNIT, p, SCORE_BUFFER_NAMES, q, k, v, out, lse, totals);
 }

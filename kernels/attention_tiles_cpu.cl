@@ -53,10 +53,10 @@ INLINE void add_values_skipping_hidden(floatv *out, const floatv *keep, const fl
     }
 }
 
-KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
+OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
 {
     const score_data data = SCORE_DATA;
-    const attention_unit unit = locate_unit(&p, THIS_UNIT);
+    const attention_unit unit = locate_unit(&p, index);
     const int strip_count = CEIL_DIV(unit.rows, STRIP);
     strip_state strips[STRIPS];
     floatv k_block[KEY_BLOCK * K_PITCH], v_block[KEY_BLOCK * V_PITCH], scores[KEY_BLOCK * 2];
@@ -137,4 +137,9 @@ KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFER
         }
         store_strip(p.out.type, out, VALUE_SIZE, starts, factors, count, strip->out);
     }
+}
+
+KERNEL attention_tiles_cpu(long first_unit, attention_params p, ATTENTION_BUFFERS)
+{
+    attend(THIS_UNIT, p, SCORE_BUFFER_NAMES, q, k, v, out, lse, totals);
 }

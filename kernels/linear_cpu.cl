@@ -84,12 +84,12 @@ INLINE long end_of_keys(const linear_params *p, global const int *lengths, long 
     return item * p->item_rows + clamp(length, 0l, p->item_rows);
 }
 
-KERNEL linear_cpu(long first_unit, linear_params p, global const float *x,
-                  global const void *weights, global const float *bias, global void *out,
-                  global const int *lengths)
+OUTLINED void project(long index, linear_params p, global const float *x,
+                      global const void *weights, global const float *bias, global void *out,
+                      global const int *lengths)
 {
-    const long panels = CEIL_DIV(p.n, STRIP), panel = THIS_UNIT % panels;
-    const long first_row = THIS_UNIT / panels * p.unit_rows,
+    const long panels = CEIL_DIV(p.n, STRIP), panel = index % panels;
+    const long first_row = index / panels * p.unit_rows,
                end_row = min(first_row + p.unit_rows, p.m);
     panel_job job = {x, weights, out, p.weights_offset + panel * p.k * STRIP, panel * STRIP};
     job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
@@ -107,4 +107,11 @@ KERNEL linear_cpu(long first_unit, linear_params p, global const float *x,
 #undef TILE
         start = keyed ? (start / p.item_rows + 1) * p.item_rows : end_row;
     }
+}
+
+KERNEL linear_cpu(long first_unit, linear_params p, global const float *x,
+                  global const void *weights, global const float *bias, global void *out,
+                  global const int *lengths)
+{
+    project(THIS_UNIT, p, x, weights, bias, out, lengths);
 }

@@ -36,9 +36,9 @@ INLINE void pack_block(const view_params *view, global const void *data, long st
     }
 }
 
-KERNEL matmul_cpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
+OUTLINED void multiply(long index, matmul_params p, MATMUL_BUFFERS)
 {
-    const matmul_tile tile = locate_tile(&p, THIS_UNIT, MATMUL_CPU_ROWS, MATMUL_CPU_COLUMNS);
+    const matmul_tile tile = locate_tile(&p, index, MATMUL_CPU_ROWS, MATMUL_CPU_COLUMNS);
     const int rows = min((long)MATMUL_CPU_ROWS, p.m - tile.row);
     const int columns = min((long)MATMUL_CPU_COLUMNS, p.n - tile.column);
     floatv a_block[DEPTH * A_PITCH], b_block[DEPTH * B_PITCH], sums[MATMUL_CPU_ROWS * B_PITCH];
@@ -71,4 +71,9 @@ KERNEL matmul_cpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
             store_results(&p, &tile, c, bias, tile.row + row, tile.column + column,
                           sums[row * B_PITCH + column / LANES]);
     }
+}
+
+KERNEL matmul_cpu(long first_unit, matmul_params p, MATMUL_BUFFERS)
+{
+    multiply(THIS_UNIT, p, a, b, c, bias);
 }

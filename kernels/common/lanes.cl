@@ -9,6 +9,9 @@
 #define WIDE(name) PASTE(name, LANES)
 
 #define INLINE static inline __attribute__((always_inline))
+// For the body of a large kernel without barriers. PoCL compiles three copies of a kernel, but only
+// one of a function that it calls.
+#define OUTLINED static __attribute__((noinline))
 #define KERNEL kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void
 #define UNROLL _Pragma("unroll")
 #define PRAGMA(text) _Pragma(#text)

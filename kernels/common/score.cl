@@ -11,6 +11,9 @@
         global const float *slopes, global const float *t5_by_distance,                            \
         global const float *relative_keys, global const float *relative_values,                    \
         global const float *sinks
+#define SCORE_BUFFER_NAMES                                                                         \
+    lengths, spans, key_mask, keep, ignore, bias, slopes, t5_by_distance, relative_keys,           \
+        relative_values, sinks
 
 typedef struct {
     global const int *lengths, *spans; // spans [B, 2]: a KV cache's length before and after
