@@ -1,6 +1,9 @@
 // Fused attention for CPU devices: one work-item takes up to STRIPS strips of rows through all
 // their keys, KEY_BLOCK at a time, with an online softmax.
+#include "common/cpu_coming.cl"
 #include "common/cpu_strip.cl"
+
+#define ROW_SIZES ((int2)(HEAD_SIZE, VALUE_SIZE))
 
 typedef struct {
     floatv q[HEAD_PADDED * 2];    // [D][2], scaled
@@ -53,6 +56,14 @@ INLINE void add_values_skipping_hidden(floatv *out, const floatv *keep, const fl
     }
 }
 
+// Where the unit's rows of its first query head start.
+INLINE long first_row_start(const attention_params *p, const view_params *view,
+                            const attention_unit *unit)
+{
+    return index_of(view, unit->item, unit->kv_head * p->score.group,
+                    unit->first_row / p->score.group, 0);
+}
+
 OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
 {
     const score_data data = SCORE_DATA;
@@ -80,6 +91,17 @@ OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
         stage_block(&p.k, k, &unit, block, HEAD_SIZE, K_PITCH, k_block);
         const bool finite = stage_block(&p.v, v, &unit, block, VALUE_SIZE, V_PITCH, v_block);
 
+        // After the last block come this unit's output and, most likely, the next unit's inputs.
+        const bool last = start + KEY_BLOCK >= keys.y;
+        const attention_unit next = last ? locate_unit(&p, index + 1) : unit;
+        const int next_key = last ? 0 : start + KEY_BLOCK;
+        coming_rows next_keys = {{cursor_at(&p.k, k, key_start(&p.k, &next, next_key)),
+                                  cursor_at(&p.v, v, key_start(&p.v, &next, next_key))},
+                                 min(KEY_BLOCK, keys.y - next_key)};
+        coming_rows next_rows = {{cursor_at(&p.q, q, first_row_start(&p, &p.q, &next)),
+                                  cursor_at(&p.out, out, first_row_start(&p, &p.out, &unit))},
+                                 last ? unit.rows / p.score.group : 0};
+
         for (int s = 0; s < strip_count; s++) {
             strip_state *strip = &strips[s];
             const int2 seen = common_range(block, strip->lanes.any);
@@ -96,7 +118,7 @@ OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
                                                    .b = strip->q,
                                                    .b_step = 2,
                                                    .depth = HEAD_SIZE};
-            multiply_strip(&keys_by_queries, count);
+            multiply_and_ask(&keys_by_queries, count, &next_keys, ROW_SIZES * type_size(KV_TYPE));
             adjust_strip(&p.score, flags, &data, &strip->lanes, seen, scores);
 
             floatv keep[2];
@@ -117,7 +139,8 @@ OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
                                                      .shrinks = true,
                                                      .keep = {keep[0], keep[1]}};
             if (finite)
-                multiply_strip(&values_by_weights, VALUE_SIZE);
+                multiply_and_ask(&values_by_weights, VALUE_SIZE, &next_rows,
+                                 ROW_SIZES * type_size(Q_TYPE));
             else
                 add_values_skipping_hidden(strip->out, keep, values, scores, count);
         }

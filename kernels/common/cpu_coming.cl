@@ -1,0 +1,44 @@
+// Rows that a CPU work-item will soon need, asked for a few at a time between its register tiles.
+// Short sequences would otherwise wait for memory about as long as they compute.
+#include "cpu_tile.cl"
+
+typedef struct {
+    global const char *next;
+    long step;
+} row_cursor;
+
+// Two tensors go together, since a core reads faster from several places at once. The rows need not
+// exist: a prefetch never faults.
+typedef struct {
+    row_cursor cursors[2];
+    int rows;
+} coming_rows;
+
+INLINE row_cursor cursor_at(const view_params *view, global const void *data, long start)
+{
+    const int bytes = type_size(view->type);
+    const row_cursor cursor = {(global const char *)data + start * bytes, view->stride[2] * bytes};
+    return cursor;
+}
+
+INLINE void ask_for_rows(coming_rows *coming, const int2 row_bytes)
+{
+    if (coming->rows <= 0)
+        return;
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        row_cursor *cursor = &coming->cursors[i % 2];
+        for (int at = 0; at < (i % 2 ? row_bytes.y : row_bytes.x); at += 64)
+            PREFETCH(cursor->next + at);
+        cursor->next += cursor->step;
+    }
+    coming->rows -= 2;
+}
+
+INLINE void multiply_and_ask(const strip_product *p, int rows, coming_rows *coming,
+                             const int2 row_bytes)
+{
+#define TILE(height) (ask_for_rows(coming, row_bytes), register_tile(p, row, height))
+    FOR_TILES(row, rows, TILE);
+#undef TILE
+}
