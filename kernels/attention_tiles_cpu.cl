@@ -13,31 +13,28 @@ typedef struct {
     score_row rows[STRIP];
 } strip_state;
 
-// Turns scores[count][2] into e^(score - new maximum). Returns in `keep` what earlier terms shrink
-// by.
-INLINE void online_softmax(strip_state *strip, floatv *scores, int count, floatv *keep)
+// Turns half `h` of scores[count][2] into e^(score - new maximum). Returns what earlier terms
+// shrink by.
+INLINE floatv online_softmax(strip_state *strip, int h, floatv *scores, int count)
 {
-    floatv largest[2] = {strip->largest[0], strip->largest[1]};
+    scores += h;
+    floatv largest = strip->largest[h], other = scores[2 * (count - 1)]; // two chains of compares
+    for (int j = 0; j + 1 < count; j += 2) {
+        largest = LARGER(scores[2 * j], largest);
+        other = LARGER(scores[2 * j + 2], other);
+    }
+    largest = LARGER(other, largest);
+    const floatv shift = SOFTMAX_SHIFT(largest);
+    floatv sum = 0;
+    UNROLL_BY(4)
     for (int j = 0; j < count; j++) {
-        largest[0] = LARGER(scores[2 * j], largest[0]);
-        largest[1] = LARGER(scores[2 * j + 1], largest[1]);
+        scores[2 * j] = exp_nonpositive(scores[2 * j] - shift);
+        sum += scores[2 * j];
     }
-    const floatv shift[2] = {SOFTMAX_SHIFT(largest[0]), SOFTMAX_SHIFT(largest[1])};
-    floatv sum[2] = {0, 0};
-    UNROLL_BY(2)
-    for (int j = 0; j < count; j++) {
-        UNROLL
-        for (int h = 0; h < 2; h++) {
-            scores[2 * j + h] = exp_nonpositive(scores[2 * j + h] - shift[h]);
-            sum[h] += scores[2 * j + h];
-        }
-    }
-    UNROLL
-    for (int h = 0; h < 2; h++) {
-        keep[h] = exp_nonpositive(strip->largest[h] - shift[h]);
-        strip->sum[h] = strip->sum[h] * keep[h] + sum[h];
-        strip->largest[h] = largest[h];
-    }
+    const floatv keep = exp_nonpositive(strip->largest[h] - shift);
+    strip->sum[h] = strip->sum[h] * keep + sum;
+    strip->largest[h] = largest;
+    return keep;
 }
 
 // The product with V when V holds NaN or infinity, which a weight of 0 must not pass on.
@@ -108,6 +105,7 @@ OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
             if (seen.x >= seen.y)
                 continue;
             const int skipped = seen.x - block.x, count = seen.y - seen.x;
+            const int halves = unit.rows - s * STRIP > LANES ? 2 : 1;
 
             const strip_product keys_by_queries = {.c = scores,
                                                    .c_row_step = 2,
@@ -118,11 +116,14 @@ OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
                                                    .b = strip->q,
                                                    .b_step = 2,
                                                    .depth = HEAD_SIZE};
-            multiply_and_ask(&keys_by_queries, count, &next_keys, ROW_SIZES * type_size(KV_TYPE));
+            multiply_and_ask(&keys_by_queries, count, halves, &next_keys,
+                             ROW_SIZES * type_size(KV_TYPE));
             adjust_strip(&p.score, flags, &data, &strip->lanes, seen, scores);
 
-            floatv keep[2];
-            online_softmax(strip, scores, count, keep);
+            floatv keep[2] = {0, 0};
+            NO_UNROLL
+            for (int h = 0; h < halves; h++)
+                keep[h] = online_softmax(strip, h, scores, count);
             if (flags & SCORE_DROPOUT)
                 drop_strip(&p.score, &strip->lanes, seen, scores);
 
@@ -139,7 +140,7 @@ OUTLINED void attend(long index, attention_params p, ATTENTION_BUFFERS)
                                                      .shrinks = true,
                                                      .keep = {keep[0], keep[1]}};
             if (finite)
-                multiply_and_ask(&values_by_weights, VALUE_SIZE, &next_rows,
+                multiply_and_ask(&values_by_weights, VALUE_SIZE, halves, &next_rows,
                                  ROW_SIZES * type_size(Q_TYPE));
             else
                 add_values_skipping_hidden(strip->out, keep, values, scores, count);

@@ -35,10 +35,15 @@ INLINE void ask_for_rows(coming_rows *coming, const int2 row_bytes)
     coming->rows -= 2;
 }
 
-INLINE void multiply_and_ask(const strip_product *p, int rows, coming_rows *coming,
+INLINE void multiply_and_ask(const strip_product *p, int rows, int halves, coming_rows *coming,
                              const int2 row_bytes)
 {
-#define TILE(height) (ask_for_rows(coming, row_bytes), register_tile(p, row, height))
-    FOR_TILES(row, rows, TILE);
+#define TILE(height) (ask_for_rows(coming, row_bytes), register_tile(p, row, height, 2))
+#define HALF_TILE(height) register_tile(p, row, height, 1)
+    if (halves == 2)
+        FOR_TILES(row, rows, TILE);
+    else
+        FOR_TILES(row, rows, HALF_TILE);
+#undef HALF_TILE
 #undef TILE
 }

@@ -20,8 +20,9 @@ typedef struct {
     floatv keep[2];
 } strip_product;
 
-// `height` must be a constant, so that the sums live in registers.
-INLINE void register_tile(const strip_product *p, int first_row, const int height)
+// `height` and `halves` must be constants, so that the sums live in registers. With one half, the
+// second vector of b counts as zero.
+INLINE void register_tile(const strip_product *p, int first_row, const int height, const int halves)
 {
     floatv sums[TILE_HEIGHT][2];
     UNROLL
@@ -36,7 +37,8 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
         for (int r = 0; r < TILE_HEIGHT; r++) {
             if (r < height) {
                 sums[r][0] += a[r * p->a_row_step] * left;
-                sums[r][1] += a[r * p->a_row_step] * right;
+                if (halves == 2)
+                    sums[r][1] += a[r * p->a_row_step] * right;
             }
         }
     }
@@ -70,7 +72,7 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
 
 INLINE void multiply_strip(const strip_product *p, int rows)
 {
-#define TILE(height) register_tile(p, row, height)
+#define TILE(height) register_tile(p, row, height, 2)
     FOR_TILES(row, rows, TILE);
 #undef TILE
 }
