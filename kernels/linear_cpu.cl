@@ -18,15 +18,15 @@ typedef struct {
 } panel_job;
 
 INLINE void add_step(floatv sums[][2], const int height, const panel_job *job,
-                     global const float *x, long x_step, long k)
+                     global const float *const *x, long k)
 {
     const floatv left = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP);
     const floatv right = load_vector(WEIGHT_TYPE, job->weights, job->panel + k * STRIP + LANES);
     UNROLL
     for (int r = 0; r < TILE_HEIGHT; r++) {
         if (r < height) {
-            sums[r][0] += x[r * x_step + k] * left;
-            sums[r][1] += x[r * x_step + k] * right;
+            sums[r][0] += x[r][k] * left;
+            sums[r][1] += x[r][k] * right;
         }
     }
 }
@@ -39,8 +39,12 @@ INLINE void linear_tile(const linear_params *p, panel_job *job, long first_row, 
         sums[r][0] = job->bias[0];
         sums[r][1] = job->bias[1];
     }
-    global const float *x = job->x + p->x.offset + first_row * p->x.stride[2];
-    const long x_step = p->x.stride[2];
+    // The min() changes no row in use. It hides that they are evenly spaced, or else the compiler
+    // steps one pointer through them, with an addition for every load.
+    global const float *x[TILE_HEIGHT];
+    UNROLL
+    for (int r = 0; r < TILE_HEIGHT; r++)
+        x[r] = job->x + p->x.offset + min(first_row + r, p->m - 1) * p->x.stride[2];
     long k = 0;
     for (; k + 4 <= p->k; k += 4) {
         UNROLL
@@ -48,11 +52,11 @@ INLINE void linear_tile(const linear_params *p, panel_job *job, long first_row, 
             PREFETCH(job->next_panel + k * PREFETCH_STEP + line * 64);
         UNROLL
         for (int step = 0; step < 4; step++)
-            add_step(sums, height, job, x, x_step, k + step);
+            add_step(sums, height, job, x, k + step);
     }
     NO_UNROLL
     for (; k < p->k; k++)
-        add_step(sums, height, job, x, x_step, k);
+        add_step(sums, height, job, x, k);
     const long piece = p->k * PREFETCH_STEP;
     job->next_panel += job->next_panel + 2 * piece <= job->next_end ? piece : 0;
 
