@@ -99,9 +99,9 @@ INLINE intv nonfinite_bits(floatv v)
 INLINE floatv exp_nonpositive(floatv x)
 {
     const float rounder = 0x1.8p23f + 127; // adding it leaves round(x) + 127 in the low bits
-    const floatv power = LARGER((floatv)-127.0f, x * M_LOG2E_F);
-    const floatv rounded = power + rounder;
-    const floatv f = power - (rounded - rounder);
+    x = LARGER((floatv)-88.0f, x);
+    const floatv rounded = x * M_LOG2E_F + rounder;
+    const floatv f = x * M_LOG2E_F + (rounder - rounded);
     floatv series = f * 1.32647272e-3f + 9.67151265e-3f;
     series = series * f + 5.55073374e-2f;
     series = series * f + 2.40222421e-1f;
