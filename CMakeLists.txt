@@ -43,7 +43,7 @@ if(CLATTN_COMMAND)
   set_target_properties(clattn_command PROPERTIES OUTPUT_NAME clattn)
   target_include_directories(clattn_command PRIVATE src)
   # Linked statically, so that it runs from wherever it is copied.
-  target_link_libraries(clattn_command PRIVATE clattn::io_static PkgConfig::jansson PkgConfig::cairo)
+  target_link_libraries(clattn_command PRIVATE clattn::io_static clattn_trials PkgConfig::jansson PkgConfig::cairo)
   install(TARGETS clattn_command)
   install(FILES docs/clattn.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
   add_subdirectory(bench)

@@ -1,7 +1,6 @@
 function(add_benchmark name source)
   add_executable(${name} ${source} machine.c)
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${name} PRIVATE clattn::clattn_static OpenCL::OpenCL PkgConfig::jansson m)
+  target_link_libraries(${name} PRIVATE clattn_trials OpenCL::OpenCL PkgConfig::jansson m)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 

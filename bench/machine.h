@@ -2,7 +2,7 @@
 #ifndef BENCH_MACHINE_H
 #define BENCH_MACHINE_H
 
-#include "reference/timing.h"
+#include "trials/timing.h"
 
 typedef struct {
     double gflops;    // of a kernel that only does FMAs

@@ -40,7 +40,7 @@ add_custom_command(
   DEPENDS ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/EmbedKernels.cmake
   COMMENT "Embedding kernels" VERBATIM)
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/runtime/*.c src/ops/*.c src/layer/*.c src/reference/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/runtime/*.c src/ops/*.c src/layer/*.c src/selftest/*.c)
 set(core_links Threads::Threads m)
 set(unused_sources blas_absent opencl_loader files_windows)
 if(CLATTN_CLBLAST)
@@ -75,6 +75,14 @@ foreach(target clattn_lib_clattn clattn_lib_clattn_static)
   endif()
 endforeach()
 
+# The float64 trials beyond the self-test's, for programs that link the static library.
+if(CLATTN_COMMAND)
+  file(GLOB trial_sources CONFIGURE_DEPENDS src/trials/*.c)
+  add_library(clattn_trials STATIC ${trial_sources})
+  target_include_directories(clattn_trials PUBLIC src)
+  target_link_libraries(clattn_trials PUBLIC clattn::clattn_static)
+endif()
+
 if(CLATTN_IO)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
@@ -87,7 +95,7 @@ if(CLATTN_IO)
   target_link_libraries(clattn_lib_io PUBLIC clattn::clattn)
   target_link_libraries(clattn_lib_io_static PUBLIC clattn::clattn_static)
   # The shared core hides its error helpers, so the shared io library has its own copy.
-  target_sources(clattn_lib_io PRIVATE src/runtime/error.c)
+  target_sources(clattn_lib_io PRIVATE src/runtime/error.c src/runtime/descriptor.c)
   target_include_directories(clattn_lib_io PRIVATE src)
   set_target_properties(clattn_lib_io PROPERTIES INSTALL_RPATH "$ORIGIN")
 endif()

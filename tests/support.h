@@ -2,7 +2,7 @@
 #ifndef TEST_SUPPORT_H
 #define TEST_SUPPORT_H
 
-#include "reference/cases.h"
+#include "trials/trials.h"
 
 #include <check.h>
 

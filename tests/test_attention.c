@@ -68,6 +68,14 @@ START_TEST(head_sizes_and_types)
 }
 END_TEST
 
+START_TEST(f32_queries_read_f16_keys_and_values)
+{
+    assert_trial(cla_attention_trial, _i,
+                 (cla_attention_case){2, 2, 1, _i ? 70 : 2, 300, D, DV, CLA_WITH_LENGTHS,
+                                      .poison = true, .mixed = true, .kv_dtype = CLATTN_F16});
+}
+END_TEST
+
 START_TEST(each_option_alone)
 {
     assert_trial(cla_attention_trial, _i,
@@ -222,9 +230,9 @@ void add_attention_tests(TCase *group)
 {
     ADD_TESTS(group, {every_edge_of_the_queries, COUNT(query_edges)},
               {every_edge_of_the_keys, COUNT(key_edges)}, {every_count_of_few_rows, 8},
-              {head_sizes_and_types, COUNT(kinds)}, {each_option_alone, CLA_OPTION_COUNT},
-              {random_mixes_of_options, 150}, {merged_parts_equal_the_whole, 4},
-              {the_lowest_finite_bias_hides_nothing}, {a_visible_nan_is_not_hidden},
-              {device_lengths_are_clamped}, {transposed_device_tensors_give_the_same_result},
-              {softmax_masks_in_place});
+              {head_sizes_and_types, COUNT(kinds)}, {f32_queries_read_f16_keys_and_values, 2},
+              {each_option_alone, CLA_OPTION_COUNT}, {random_mixes_of_options, 150},
+              {merged_parts_equal_the_whole, 4}, {the_lowest_finite_bias_hides_nothing},
+              {a_visible_nan_is_not_hidden}, {device_lengths_are_clamped},
+              {transposed_device_tensors_give_the_same_result}, {softmax_masks_in_place});
 }

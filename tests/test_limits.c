@@ -1,6 +1,8 @@
 // Sizes: empty work, sliced work, and indices past 2^31.
 #include "groups.h"
 
+#include <stdio.h>
+
 enum { D = 20, DV = 12 };
 
 START_TEST(empty_batches_and_lengths)
@@ -83,7 +85,7 @@ START_TEST(scratch_memory_does_not_grow_with_the_square_of_the_length)
     assert_ok(clattn_context_release_scratch(context));
     assert_trial(cla_attention_trial, 1,
                  (cla_attention_case){1, 1, 1, LENGTH, LENGTH, D, DV, CLA_WITH_CAUSAL | CLA_WITH_T5,
-                                      .timer = {time_nothing}});
+                                      .timer = {time_nothing, NULL, cla_check_sample}});
     ck_assert_uint_le(stats_of(context).scratch_bytes, 16 << 20);
     assert_ok(clattn_tuning_set(context, "slice_mib", usual));
 }
@@ -101,6 +103,8 @@ START_TEST(indices_pass_two_to_the_31)
     if (info.max_allocation_bytes < 2 * (uint64_t)elements) {
         assert_fails(clattn_tensor_create(context, CLATTN_F16, 1, &elements, &big),
                      CLATTN_OUT_OF_MEMORY, "largest buffer");
+        fprintf(stderr, "NOT TESTED: indices past 2^31, since %s has no buffer of 4 GiB\n",
+                info.name);
         return;
     }
     static float x[2 * ITEM], expected[2 * ITEM], got[2 * ITEM];

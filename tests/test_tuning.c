@@ -65,10 +65,20 @@ START_TEST(an_edited_file_reads_as_a_clean_one)
     char path[PATH_MAX];
     clattn_context *context = context_from("\xef\xbb\xbf"
                                            "clattn-tuning 1\r\n\r\n# mine\r\n  slice_mib\t77  # "
-                                           "more\r\nfrom_the_future 3\r\ncpu_strips 3",
+                                           "more\r\ncpu_strips 3",
                                            path);
     ck_assert(value_of(context, "slice_mib") == 77 && value_of(context, "cpu_strips") == 3 &&
               !*warning);
+    clattn_context_destroy(context);
+}
+END_TEST
+
+START_TEST(a_mistyped_name_is_passed_over_with_a_warning)
+{
+    char path[PATH_MAX];
+    clattn_context *context = context_from("clattn-tuning 1\ncpu_\033strip 3\nslice_mib 77", path);
+    ck_assert_int_eq(value_of(context, "slice_mib"), 77);
+    ck_assert_msg(strstr(warning, "'cpu_?strip'"), "%s", warning);
     clattn_context_destroy(context);
 }
 END_TEST
@@ -111,6 +121,7 @@ END_TEST
 void add_tuning_tests(TCase *group)
 {
     ADD_TESTS(group, {version_1_opens_whole}, {an_edited_file_reads_as_a_clean_one},
+              {a_mistyped_name_is_passed_over_with_a_warning},
               {a_bad_file_is_ignored_whole_with_a_warning, COUNT(bad_files)},
               {the_tuning_decides_what_auto_means});
 }

@@ -21,5 +21,6 @@
 #include "tensor.h"
 #include "training.h"
 #include "tuning.h"
+#include "variants.h"
 
 #endif

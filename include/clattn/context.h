@@ -29,8 +29,16 @@ typedef enum clattn_kernel_shape {
 
 /** Flags of clattn_context_desc. */
 enum clattn_context_flags {
-    CLATTN_CONTEXT_NO_DISK_CACHE = 1, /**< Neither read nor write compiled programs. */
-    CLATTN_CONTEXT_NO_TUNING_FILE = 2 /**< Use the built-in tuning even if one was saved. */
+    CLATTN_CONTEXT_NO_DISK_CACHE = 1,  /**< Neither read nor write compiled programs. */
+    CLATTN_CONTEXT_NO_TUNING_FILE = 2, /**< Use the built-in tuning even if one was saved. */
+    /** Compile each kernel when it is first run, not when a plan or layer is created. A program
+     * that runs a few shapes starts sooner; any run may then stop to compile, unless it was warmed
+     * up. */
+    CLATTN_CONTEXT_COMPILE_ON_USE = 4,
+    /** Always bound the work that is queued ahead; see clattn_sync. Any call may then wait for
+     * earlier commands, so none of them may wait for a user event that this thread completes later.
+     */
+    CLATTN_CONTEXT_BOUND_QUEUE = 8
 };
 
 /** Receives one line about compiling, caching or tuning. It must not call the library. */
@@ -57,6 +65,10 @@ typedef struct clattn_context_desc {
     const char *tuning_dir;
     clattn_log_fn log; /**< Default: no log. */
     void *log_user;    /**< Passed to `log`; must outlive the context and its objects. */
+    /** Names from variants.h, with commas between them. These are preferred, and it is an error if
+     * the device cannot run one. "portable" rules out all others that need more than OpenCL 1.2.
+     * Default: `CLATTN_VARIANTS`, else the best that the device has. */
+    const char *variants;
 } clattn_context_desc;
 
 /** What a context has done so far. Set `struct_size`; the library fills in the rest. */
@@ -74,7 +86,12 @@ typedef struct clattn_context_stats {
  *
  * A call whose outputs are all on the device only enqueues. One with an output in host memory
  * returns when that output is written. On an out-of-order queue, barriers keep a call's commands in
- * order, so the call also waits for whatever was enqueued before it. */
+ * order, so the call also waits for whatever was enqueued before it.
+ *
+ * A long backlog can make a GPU's driver cancel work or freeze the screen. So on a GPU a call may
+ * wait until only a fraction of a second of the library's own work is ahead. It never does, without
+ * CLATTN_CONTEXT_BOUND_QUEUE, once the application has given a queue or a wait list or has called
+ * clattn_context_queue(). */
 typedef struct clattn_sync {
     uint32_t struct_size;      /**< `sizeof(clattn_sync)` */
     uint32_t wait_count;       /**< Length of `wait_list`. */

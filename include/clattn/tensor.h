@@ -30,7 +30,10 @@ typedef struct clattn_tensor {
     int32_t dtype;                  /**< A clattn_dtype. */
     int32_t rank;                   /**< 1 to 4, or 0 if absent. */
     int64_t shape[CLATTN_MAX_RANK]; /**< The first `rank` entries count; a size may be 0. */
-    /** In elements, not negative. All zeros means packed in row-major order. */
+    /** In elements, not negative. A stride of 0 repeats an input along that axis, **but all zeros
+     * means packed in row-major order**. To repeat one element along every axis, give masks and
+     * biases a shape of ones, which they broadcast from; or give any axis of size 1 a stride of 1.
+     * A tensor with no such axis needs a copy of one row, with a last stride of 1. */
     int64_t strides[CLATTN_MAX_RANK];
 } clattn_tensor;
 

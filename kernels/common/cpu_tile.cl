@@ -1,8 +1,8 @@
 // Matrix products in private memory for CPU devices.
 //
-// The register tile is TILE_HEIGHT rows by one strip of two vectors. Each step loads the strip
-// once and multiplies it by one broadcast scalar a row, which keeps both FMA units busy.
-#include "lanes.cl"
+// The register tile is ITEM_ROWS rows by one strip of two vectors. Each step loads the strip
+// once and multiplies it by one broadcast scalar a row, which keeps both FMA groups busy.
+#include "formats.cl"
 
 #define STRIP (2 * LANES)
 
@@ -24,9 +24,9 @@ typedef struct {
 // second vector of b counts as zero.
 INLINE void register_tile(const strip_product *p, int first_row, const int height, const int halves)
 {
-    floatv sums[TILE_HEIGHT][2];
+    floatv sums[ITEM_ROWS][2];
     UNROLL
-    for (int r = 0; r < TILE_HEIGHT; r++)
+    for (int r = 0; r < ITEM_ROWS; r++)
         sums[r][0] = sums[r][1] = 0;
     const float *a = p->a + first_row * p->a_row_step;
     const floatv *b = p->b;
@@ -34,7 +34,7 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
     for (int k = 0; k < p->depth; k++, a += p->a_step, b += p->b_step) {
         const floatv left = b[0], right = b[1];
         UNROLL
-        for (int r = 0; r < TILE_HEIGHT; r++) {
+        for (int r = 0; r < ITEM_ROWS; r++) {
             if (r < height) {
                 sums[r][0] += a[r * p->a_row_step] * left;
                 if (halves == 2)
@@ -43,7 +43,7 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
         }
     }
     UNROLL
-    for (int r = 0; r < TILE_HEIGHT; r++) {
+    for (int r = 0; r < ITEM_ROWS; r++) {
         if (r < height) {
             floatv *c = p->c + (first_row + r) * p->c_row_step;
             UNROLL
@@ -60,8 +60,8 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
     do {                                                                                           \
         int row = 0;                                                                               \
         NO_UNROLL                                                                                  \
-        for (; (rows)-row >= TILE_HEIGHT && (rows)-row != TILE_HEIGHT + 2; row += TILE_HEIGHT)     \
-            TILE(TILE_HEIGHT);                                                                     \
+        for (; (rows)-row >= ITEM_ROWS && (rows)-row != ITEM_ROWS + 2; row += ITEM_ROWS)           \
+            TILE(ITEM_ROWS);                                                                       \
         NO_UNROLL                                                                                  \
         for (; (rows)-row >= 4; row += 4)                                                          \
             TILE(4);                                                                               \

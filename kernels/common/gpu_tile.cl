@@ -2,28 +2,29 @@
 //
 // A work-group computes ROWS x COLUMNS. Both operands are staged depth-major, DEPTH steps at a
 // time, so that one step is two vector reads from local memory for 16 FMAs a quad.
-#include "lanes.cl"
+#include "formats.cl"
 
-#define ACROSS TILE_ACROSS(TEAM)
-#define DOWN (TEAM / ACROSS)
-#define QUADS TILE_QUADS(TEAM, ROW_QUADS)
+#define ACROSS TILE_ACROSS(GROUP_SIZE)
+#define DOWN (GROUP_SIZE / ACROSS)
+#define QUADS (ITEM_ROWS / 4)
 #define OWN_ROWS (4 * QUADS)
-#define ROWS TILE_ROWS(TEAM, ROW_QUADS)
-#define COLUMNS TILE_COLUMNS(TEAM)
+#define ROWS TILE_ROWS
+#define DEPTH TILE_DEPTH
+#define COLUMNS TILE_COLUMNS
 // In float4s. The extra one spreads a transposing write over the banks.
 #define ROW_PITCH (ROWS / 4 + 1)
 #define COLUMN_PITCH (COLUMNS / 4 + 1)
 
 // This work-item's place. It owns columns 4 * TILE_X to 4 * TILE_X + 3.
-#define TILE_X (MEMBER % ACROSS)
-#define TILE_Y (MEMBER / ACROSS)
+#define TILE_X (LOCAL_ID % ACROSS)
+#define TILE_Y (LOCAL_ID / ACROSS)
 #define OWN_ROW(r) (((r) / 4 * DOWN + TILE_Y) * 4 + (r) % 4)
 
 // Shares `count` pieces out over the work-group.
 #define FOR_SHARE(i, count)                                                                        \
     NO_UNROLL                                                                                      \
-    for (int i = MEMBER, turn = 0; turn < CEIL_DIV(count, TEAM); turn++, i += TEAM)                \
-        if ((count) % TEAM == 0 || i < (count))
+    for (int i = LOCAL_ID, turn = 0; turn < CEIL_DIV(count, GROUP_SIZE); turn++, i += GROUP_SIZE)  \
+        if ((count) % GROUP_SIZE == 0 || i < (count))
 
 // Writes four steps of one row into a depth-major tile.
 INLINE void stage_steps(local float4 *tile, int pitch, int step, int row, float4 values)

@@ -1,6 +1,6 @@
 // Deals the rows of an elementwise kernel out to work-items. A work-group takes several short
 // rows, or one chunk of a long one.
-#include "lanes.cl"
+#include "formats.cl"
 
 typedef struct {
     long i0, i1, i2;
@@ -8,16 +8,16 @@ typedef struct {
     int step;
 } grid_row;
 
-INLINE grid_row locate_row(const grid_params *grid, long unit)
+INLINE grid_row locate_row(const grid_params *grid, long group)
 {
-    const int across = TEAM == 1 ? 1 : grid->items_per_row;
-    const long chunk = unit % grid->chunks;
-    const long row = unit / grid->chunks * (TEAM / across) + MEMBER / across;
+    const int across = GROUP_SIZE == 1 ? 1 : grid->items_per_row;
+    const long chunk = group % grid->chunks;
+    const long row = group / grid->chunks * (GROUP_SIZE / across) + LOCAL_ID / across;
     grid_row at;
     at.i2 = row % grid->shape[2];
     at.i1 = row / grid->shape[2] % grid->shape[1];
     at.i0 = row / grid->shape[2] / grid->shape[1];
-    at.first = chunk * GRID_CHUNK + MEMBER % across * LANES;
+    at.first = chunk * GRID_CHUNK + LOCAL_ID % across * LANES;
     at.end = at.i0 < grid->shape[0] ? min(grid->shape[3], (chunk + 1) * GRID_CHUNK) : 0;
     at.step = across * LANES;
     return at;

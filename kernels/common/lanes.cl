@@ -1,7 +1,9 @@
-// Vectors of the device's width, and loads and stores of every storage type.
+// What every kernel starts from: its signature, and vectors of the device's width.
 //
-// Every program is built with LANES (4, 8 or 16) and TEAM, its work-group size. A work-group does
-// one unit of work; a launch covers the units from `first_unit` on.
+//   LANES       floats in a vector: 4, 8 or 16
+//   GROUP_SIZE  work-items in a work-group, which has one axis
+//
+// Long work is cut into several launches, and GROUP_ID counts work-groups through all of them.
 #include "params.h"
 
 #define PASTE_(a, b) a##b
@@ -12,7 +14,7 @@
 // For the body of a large kernel without barriers. PoCL compiles three copies of a kernel, but only
 // one of a function that it calls.
 #define OUTLINED static __attribute__((noinline))
-#define KERNEL kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define UNROLL _Pragma("unroll")
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_BY(count) PRAGMA(unroll count)
@@ -20,8 +22,14 @@
 // A loop's bound that the compiler cannot know; launches have one axis. Intel's GPU compiler
 // unrolls a short loop despite NO_UNROLL, and then spills to hold the addresses of every copy.
 #define OPAQUE(bound) ((bound) + (int)get_group_id(1))
-#define THIS_UNIT (first_unit + (long)get_group_id(0))
-#define MEMBER (TEAM == 1 ? 0 : (int)get_local_id(0))
+#define GROUP_ID (first_group + (long)get_group_id(0))
+#define LOCAL_ID (GROUP_SIZE == 1 ? 0 : (int)get_local_id(0))
+
+// The arguments after `first_group`, from a struct and a list of buffers; and the same in a call.
+#define DECLARE_BUFFER(type, name) , global type *name
+#define NAME_BUFFER(type, name) , name
+#define ARGUMENTS(params, LIST) params p LIST(DECLARE_BUFFER)
+#define PASS_ARGUMENTS(LIST) p LIST(NAME_BUFFER)
 
 typedef WIDE(float) floatv;
 typedef WIDE(int) intv;
@@ -125,82 +133,4 @@ INLINE long index_of(const view_params *view, long i0, long i1, long i2, long i3
 {
     return view->offset + i0 * view->stride[0] + i1 * view->stride[1] + i2 * view->stride[2] +
            i3 * view->stride[3];
-}
-
-INLINE int type_size(int type)
-{
-    return type == TYPE_F32 ? 4 : 2;
-}
-
-// Rounds to nearest even. Adding could carry a NaN into infinity, so NaN is set apart.
-#define BF16_BITS(bits, is_nan)                                                                    \
-    ((is_nan) ? ((bits) >> 16) | 0x40u : ((bits) + 0x7fffu + (((bits) >> 16) & 1u)) >> 16)
-
-INLINE float load_float(int type, global const void *data, long at)
-{
-    if (type == TYPE_F32)
-        return ((global const float *)data)[at];
-    if (type == TYPE_F16)
-        return vload_half(0, (global const half *)data + at);
-    return as_float((uint)((global const ushort *)data)[at] << 16);
-}
-
-INLINE void store_float(int type, global void *data, long at, float value)
-{
-    if (type == TYPE_F32)
-        ((global float *)data)[at] = value;
-    else if (type == TYPE_F16)
-        vstore_half_rte(value, 0, (global half *)data + at);
-    else
-        ((global ushort *)data)[at] = (ushort)BF16_BITS(as_uint(value), value != value);
-}
-
-INLINE long load_integer(int type, global const void *data, long at)
-{
-    if (type == TYPE_BOOL)
-        return ((global const uchar *)data)[at] != 0;
-    return type == TYPE_I32 ? ((global const int *)data)[at] : ((global const long *)data)[at];
-}
-
-INLINE floatv load_vector(int type, global const void *data, long at)
-{
-    if (type == TYPE_F32)
-        return loadv(0, (global const float *)data + at);
-    if (type == TYPE_F16)
-        return WIDE(vload_half)(0, (global const half *)data + at);
-    return as_floatv(to_uintv(loadv(0, (global const ushort *)data + at)) << 16);
-}
-
-// As an int, because Mesa gets `count >= LANES` wrong when the long was widened from an int.
-INLINE int lanes_in(long count)
-{
-    return (int)clamp(count, 0l, (long)LANES);
-}
-
-// Up to `count` elements that lie `step` apart; the other lanes are zero.
-INLINE floatv load_lanes(int type, global const void *data, long at, long step, long count)
-{
-    if (step == 1 && lanes_in(count) == LANES)
-        return load_vector(type, data, at);
-    floatv values = 0;
-    for (int l = 0; l < lanes_in(count); l++)
-        values = LANE_INDEX == l ? load_float(type, data, at + l * step) : values;
-    return values;
-}
-
-INLINE void store_lanes(int type, global void *data, long at, long step, long count, floatv values)
-{
-    if (step != 1 || lanes_in(count) < LANES) {
-        for (int l = 0; l < lanes_in(count); l++) {
-            store_float(type, data, at + l * step, values.s0);
-            values = NEXT_LANES(values);
-        }
-    } else if (type == TYPE_F32) {
-        storev(values, 0, (global float *)data + at);
-    } else if (type == TYPE_F16) {
-        PASTE(WIDE(vstore_half), _rte)(values, 0, (global half *)data + at);
-    } else {
-        const uintv bits = BF16_BITS(as_uintv(values), values != values);
-        storev(WIDE(convert_ushort)(bits), 0, (global ushort *)data + at);
-    }
 }

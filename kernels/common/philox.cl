@@ -1,8 +1,8 @@
 // The dropout generator: Philox4x32-10 on an element's coordinates, as dropout.h defines it.
-#include "lanes.cl"
+#include "formats.cl"
 
 // Unrolled, a GPU holds the keys of all rounds in registers.
-#if TEAM > 1
+#if GROUP_SIZE > 1
 #define PHILOX_UNROLL NO_UNROLL
 #else
 #define PHILOX_UNROLL UNROLL

@@ -1,7 +1,7 @@
 #include "cli/session.h"
 
 #include "cli/tensors.h"
-#include "reference/timing.h"
+#include "trials/timing.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -102,7 +102,7 @@ clattn_context *context(void)
     if (the_context)
         return the_context;
     const clattn_context_desc desc = {
-        sizeof desc,
+        sizeof desc, CLATTN_CONTEXT_COMPILE_ON_USE,
         .scratch_limit = (uint64_t)integer_option("scratch-limit", 0, 1, INT32_MAX) << 20,
         .device = text_option("device"), .log = log_line};
     check(clattn_context_create(&desc, &the_context), NULL);

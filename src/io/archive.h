@@ -2,7 +2,8 @@
 #ifndef CLA_ARCHIVE_H
 #define CLA_ARCHIVE_H
 
-#include "runtime/error.h"
+#include "runtime/arithmetic.h"
+#include "runtime/descriptor.h"
 
 #include <clattn/tensor.h>
 

@@ -1,5 +1,5 @@
 // The layer's backward pass.
-#include "ops/backward.h"
+#include "ops/attention/backward.h"
 #include "layer/layer.h"
 
 // The f32 sums of every gradient that was asked for; the others are absent.
@@ -27,7 +27,7 @@ static void backward_items(cla_call *call, const clattn_layer *layer, cla_layer_
     job->problem.out = cla_heads(merged, layer->heads);
     job->problem.lse = cla_view_scratch(
         call, CLATTN_F32, CLA_SHAPE(sizes->items, sizes->heads, sizes->queries, 1), "lse");
-    cla_attend(call, layer->attention.engine, &job->problem);
+    cla_attend(call, &job->problem);
 
     const cla_view out_grad = cla_narrow(sums->out, 1, first_item, sizes->items);
     const cla_view merged_grad = wide_scratch(call, &merged, projections[CLA_O].inputs);
@@ -40,7 +40,7 @@ static void backward_items(cla_call *call, const clattn_layer *layer, cla_layer_
         wide[i] = wide_scratch(call, &job->inputs[i], projections[i].outputs);
         heads[i] = cla_heads(wide[i], i == CLA_Q ? layer->heads : layer->kv_heads);
     }
-    cla_attend_backward(call, layer->attention.engine, &job->problem,
+    cla_attend_backward(call, &job->problem,
                         &(cla_gradients){cla_heads(merged_grad, layer->heads), heads[CLA_Q],
                                          heads[CLA_K], heads[CLA_V], &sums->tables});
     for (int i = CLA_Q; i <= CLA_V; i++) {
@@ -75,7 +75,7 @@ static void bind_input_grads(cla_call *call, const clattn_layer_args *args,
     }
 }
 
-static void run_backward(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args,
+static void run_backward(cla_call *call, clattn_layer *layer, const clattn_layer_args *args,
                          const clattn_scores *scores, const clattn_layer_grads *grads,
                          const clattn_layer_weights *weight_grads,
                          const clattn_score_grads *score_grads)

@@ -27,10 +27,10 @@ static void bind_inputs(cla_call *call, const clattn_layer *layer, const clattn_
                                    inputs[i == CLA_Q ? CLA_Q : CLA_K].shape[2],
                                    layer->projections[i].inputs));
     }
-    job->sizes =
-        (cla_sizes){inputs[CLA_Q].shape[1],     layer->heads,           layer->kv_heads,
-                    inputs[CLA_Q].shape[2],     inputs[CLA_K].shape[2], layer->attention.head_size,
-                    layer->attention.value_size};
+    job->sizes = (cla_sizes){
+        inputs[CLA_Q].shape[1],       layer->heads,           layer->kv_heads,
+        inputs[CLA_Q].shape[2],       inputs[CLA_K].shape[2], layer->cached.desc.head_size,
+        layer->cached.desc.value_size};
 }
 
 static void reserve_cache(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args,
@@ -51,10 +51,10 @@ static void reserve_cache(cla_call *call, const clattn_layer *layer, const clatt
     job->cache = cache;
 }
 
-cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer,
-                             const clattn_layer_args *args, const clattn_scores *scores)
+cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_layer_args *args,
+                             const clattn_scores *scores)
 {
-    cla_layer_job job = {0};
+    cla_layer_job job = {.problem.plan = args->cache ? &layer->cached : &layer->uncached};
     cla_known_flags(call, args->flags, CLATTN_LAYER_REUSE_CACHE, "args->flags");
     bind_inputs(call, layer, args, &job);
     job.positions = cla_bind_positions(call, &args->positions, job.sizes.items, job.sizes.queries);
@@ -76,7 +76,7 @@ cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer,
                      "so neither an offset of 'end' nor uniform empty rows apply");
         job.problem.scores.params.flags |=
             SCORE_SPAN_END | (job.self_attention ? SCORE_SPAN_START : 0);
-        job.problem.scores.buffers[CLA_SPANS] = job.cache->spans.buffer;
+        job.problem.scores.buffers.spans = job.cache->spans.buffer;
     }
     return job;
 }
@@ -145,7 +145,7 @@ void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job 
 {
     cla_problem *problem = &job->problem;
     cla_view *const results[] = {&problem->q, &problem->k, &problem->v};
-    const int32_t dtype = layer->attention.dtype;
+    const int32_t dtype = layer->cached.desc.dtype;
     const int last = cla_present(&job->inputs[CLA_K]) ? CLA_V : CLA_Q;
     const bool in_one_pass = layer->joint.outputs && job->self_attention &&
                              cla_same_view(&job->inputs[CLA_Q], &job->inputs[CLA_V]);
@@ -186,10 +186,10 @@ static void run_items(cla_call *call, const clattn_layer *layer, cla_layer_job *
     cla_layer_project(call, layer, job,
                       !job->cache && !(job->problem.scores.params.flags & SCORE_UNIFORM));
     const cla_view merged = cla_view_scratch(
-        call, layer->attention.dtype,
+        call, layer->cached.desc.dtype,
         CLA_SHAPE(1, job->sizes.items, job->sizes.queries, output->inputs), "the heads' output");
     job->problem.out = cla_heads(merged, layer->heads);
-    cla_attend(call, layer->attention.engine, &job->problem);
+    cla_attend(call, &job->problem);
     cla_project(call, output, &merged, &job->out, NULL);
 }
 
@@ -215,43 +215,4 @@ clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *arg
         cla_scratch_rewind(&call, mark);
     }
     return cla_cache_end(&call, job.cache);
-}
-
-static clattn_status warm_run(void *object, const cla_warm_run *run)
-{
-    clattn_layer *layer = object;
-    const cla_projection *projections = layer->projections;
-    clattn_layer_args args = {
-        sizeof args,
-        .x = clattn_host_tensor(run->zeros, CLATTN_F32,
-                                CLATTN_SHAPE(run->queries, projections[CLA_Q].inputs)),
-        .key = clattn_host_tensor(run->zeros, CLATTN_F32,
-                                  CLATTN_SHAPE(CLA_WARM_KEYS, projections[CLA_K].inputs)),
-        .value = clattn_host_tensor(run->zeros, CLATTN_F32,
-                                    CLATTN_SHAPE(CLA_WARM_KEYS, projections[CLA_V].inputs)),
-        .out = clattn_host_tensor(run->results, CLATTN_F32,
-                                  CLATTN_SHAPE(run->queries, projections[CLA_O].outputs)),
-        .weights = run->weights};
-    clattn_status status = clattn_layer_run(layer, &args, &run->scores, NULL);
-    if (status == CLATTN_OK)
-        status = clattn_layer_create_cache(layer, 1, CLA_WARM_KEYS, &args.cache);
-    if (status == CLATTN_OK)
-        status = clattn_layer_run(layer, &args, NULL, NULL);
-    clattn_kv_cache_destroy(args.cache);
-    return status;
-}
-
-clattn_status clattn_layer_warm_up(clattn_layer *layer)
-{
-    cla_call call = {0};
-    if (!cla_given(&call, layer))
-        return call.status;
-    // Masks that the layer keeps would not fit the warm-up's lengths, and compile nothing.
-    clattn_layer plain = *layer;
-    plain.scores = (clattn_scores){0};
-    int64_t width = 0;
-    for (int i = 0; i < CLA_PROJECTIONS; i++)
-        width =
-            cla_max(width, cla_max(layer->projections[i].inputs, layer->projections[i].outputs));
-    return cla_warm_up(warm_run, &plain, &layer->attention, layer->heads, width);
 }

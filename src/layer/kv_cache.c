@@ -17,11 +17,12 @@ static void write_integers(cla_call *call, cl_mem target, const int64_t *first,
 {
     const int64_t total = second ? 2 * count : count;
     for (integer_params params = {0}; params.first < total; params.first += INTEGER_BATCH) {
-        const int64_t units = cla_min(INTEGER_BATCH, total - params.first);
-        for (int64_t i = 0, at = params.first; i < units; i++, at++)
+        const int64_t groups = cla_min(INTEGER_BATCH, total - params.first);
+        for (int64_t i = 0, at = params.first; i < groups; i++, at++)
             params.values[i] = (i32)(!second ? first[at] : at % 2 ? second[at / 2] : first[at / 2]);
-        cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_set_integers), units,
-                                     CLA_PARAMS(params), .buffers = {target}});
+        cla_launch(call,
+                   &(cla_work){cla_kernel_plain(call, &cla_source_set_integers), groups,
+                               CLA_PARAMS(params), CLA_BUFFERS(integer_buffers, .target = target)});
     }
 }
 
@@ -72,7 +73,8 @@ static void move_tokens(cla_call *call, const cla_view *source, const cla_view *
                                 .first_item = (i32)first_item};
     cla_launch_grid(call, &params.grid, source->shape,
                     (cla_work){cla_kernel_plain(call, &cla_source_cache_copy), CLA_PARAMS(params),
-                               .buffers = {source->buffer, target->buffer, indices}});
+                               CLA_BUFFERS(cache_copy_buffers, .source = source->buffer,
+                                           .target = target->buffer, .indices = indices)});
 }
 
 void cla_cache_store(cla_call *call, const clattn_kv_cache *cache, int64_t first_item,
@@ -121,7 +123,7 @@ static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv
     cla_zero(call, &cache->k);
     cla_zero(call, &cache->v);
     write_spans(call, cache);
-    cla_kernel_plain(call, &cla_source_cache_copy);
+    cla_kernel_prepare(call, &cla_source_cache_copy);
 }
 
 clattn_status clattn_kv_cache_create(clattn_context *context, const clattn_kv_cache_desc *desc,

@@ -2,7 +2,7 @@
 #ifndef CLA_KV_CACHE_H
 #define CLA_KV_CACHE_H
 
-#include "ops/elementwise.h"
+#include "ops/elementwise/elementwise.h"
 
 #include <clattn/kv_cache.h>
 

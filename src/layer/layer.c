@@ -71,7 +71,7 @@ static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
         return;
     layer->heads = desc->heads;
     layer->kv_heads = kv_heads;
-    layer->attention = (clattn_attention_desc){
+    layer->cached.desc = (clattn_attention_desc){
         0, desc->engine, desc->dtype, desc->cache_dtype, head_size, value_size};
     cla_projection *projections = layer->projections;
     projections[CLA_Q] =
@@ -87,7 +87,7 @@ static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
 
 static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtype)
 {
-    const clattn_engine engine = layer->attention.engine;
+    const clattn_engine engine = layer->cached.desc.engine;
     cla_projection *projections = layer->projections;
     const int64_t inputs = projections[CLA_Q].inputs;
     // CLBlast cannot read a part of a buffer, so its three stay apart.
@@ -112,13 +112,13 @@ static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_laye
 {
     clattn_rotary own;
     cla_read(call, rotary, &own);
-    const int64_t width = cla_rotary_width(call, &own, layer->attention.head_size);
+    const int64_t width = cla_rotary_width(call, &own, layer->cached.desc.head_size);
     const cla_view frequencies = cla_frequencies(call, &own, width);
     layer->rotation = (cla_rotation){.pairs = width / 2,
                                      .interleaved = own.flags & CLATTN_ROTARY_INTERLEAVED,
                                      .frequencies = cla_owned_copy(call, &frequencies, CLATTN_I64),
                                      .step = 1};
-    cla_kernel_plain(call, &cla_source_rotate_pairs);
+    cla_kernel_prepare(call, &cla_source_rotate_pairs);
 }
 
 static void store_weights(cla_call *call, const clattn_layer *layer,
@@ -141,10 +141,10 @@ static void build(cla_call *call, const clattn_layer_desc *desc,
     if (desc->rotary)
         keep_rotary(call, desc->rotary, layer);
 
-    clattn_attention_desc uncached = layer->attention;
-    uncached.kv_dtype = uncached.dtype;
-    cla_attention_prepare(call, &uncached);
-    cla_attention_prepare(call, &layer->attention);
+    layer->uncached.desc = layer->cached.desc;
+    layer->uncached.desc.kv_dtype = desc->dtype;
+    cla_attention_prepare(call, &layer->uncached);
+    cla_attention_prepare(call, &layer->cached);
     create_projections(call, layer, desc->weight_dtype);
     store_weights(call, layer, &tensors);
 }
@@ -196,7 +196,7 @@ clattn_status clattn_layer_set_weights(clattn_layer *layer, const clattn_layer_w
 
 clattn_engine clattn_layer_engine(const clattn_layer *layer)
 {
-    return layer ? (clattn_engine)layer->attention.engine : CLATTN_ENGINE_FUSED;
+    return layer ? (clattn_engine)layer->cached.desc.engine : CLATTN_ENGINE_FUSED;
 }
 
 clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch, int64_t capacity,
@@ -205,7 +205,7 @@ clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch, int6
     cla_call call = {0};
     if (!cla_given(&call, layer))
         return call.status;
-    const clattn_attention_desc *attention = &layer->attention;
+    const clattn_attention_desc *attention = &layer->cached.desc;
     const clattn_kv_cache_desc desc = {
         sizeof desc,          attention->kv_dtype,  batch, layer->kv_heads, capacity,
         attention->head_size, attention->value_size};

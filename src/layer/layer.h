@@ -2,18 +2,18 @@
 #ifndef CLA_LAYER_H
 #define CLA_LAYER_H
 
-#include "ops/attention.h"
-#include "ops/projection.h"
-#include "ops/rotary.h"
+#include "ops/attention/attention.h"
+#include "ops/linear/projection.h"
+#include "ops/position/rotary.h"
 
 #include <clattn/layer.h>
 
 enum { CLA_Q, CLA_K, CLA_V, CLA_O, CLA_PROJECTIONS };
 
-// Nothing here changes after creation, but the content of the weights.
+// Nothing here changes after creation, but the content of the weights and the resolved kernels.
 struct clattn_layer {
     clattn_context *context;
-    clattn_attention_desc attention; // its kv_dtype is the cache's
+    cla_attention_plan uncached, cached; // they differ in the type of the keys and values
     int64_t heads, kv_heads;
     cla_projection projections[CLA_PROJECTIONS];
     // If it has outputs, q, k and v are its parts, and self-attention projects in one pass.
@@ -55,8 +55,8 @@ typedef struct {
 } cla_layer_job;
 
 // Binds and checks everything but the output.
-cla_layer_job cla_layer_bind(cla_call *call, const clattn_layer *layer,
-                             const clattn_layer_args *args, const clattn_scores *scores);
+cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_layer_args *args,
+                             const clattn_scores *scores);
 
 cla_layer_job cla_layer_narrow(const cla_layer_job *job, int64_t first_item, int64_t items);
 

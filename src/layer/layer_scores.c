@@ -43,7 +43,7 @@ void cla_layer_keep_scores(cla_call *call, const clattn_scores *given, clattn_sc
             cla_present(&copy) ? cla_view_tensor(&copy, copy.rank) : (clattn_tensor){0};
     }
     if (kept->t5_bias.rank != 0)
-        cla_kernel_plain(call, &cla_source_expand_t5);
+        cla_kernel_prepare(call, &cla_source_expand_t5);
 }
 
 void cla_layer_release_scores(clattn_scores *kept)

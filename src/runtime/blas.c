@@ -34,7 +34,7 @@ void cla_sgemm(cla_call *call, const cla_view *a, const cla_view *b, const cla_v
         return;
     const size_t m = (size_t)c->shape[2], n = (size_t)c->shape[3], k = (size_t)a->shape[3];
     const bool a_flipped = !cla_is_packed(a), b_flipped = !cla_is_packed(b);
-    cl_command_queue queue = call->context->queue;
+    cl_command_queue queue = call->queue;
     pthread_mutex_lock(&blas_lock);
     const CLBlastStatusCode code = CLBlastSgemmStridedBatched(
         CLBlastLayoutRowMajor, a_flipped ? CLBlastTransposeYes : CLBlastTransposeNo,
@@ -44,6 +44,7 @@ void cla_sgemm(cla_call *call, const cla_view *a, const cla_view *b, const cla_v
     pthread_mutex_unlock(&blas_lock);
     check_result(call, code, "CLBlastSgemmStridedBatched");
     cla_keep_order(call);
+    cla_pace(call, 2.0 * (double)cla_elements(c->shape) * (double)k);
 }
 
 typedef struct {

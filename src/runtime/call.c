@@ -1,6 +1,5 @@
 // The frame round a call: the lock, the wait list, the order of commands and the closing event.
 #include "runtime/context.h"
-#include "runtime/opencl.h"
 #include "runtime/staging.h"
 
 static bool lock_named(cla_call *call, clattn_context *context, const char *name)
@@ -10,6 +9,8 @@ static bool lock_named(cla_call *call, clattn_context *context, const char *name
         return false;
     pthread_mutex_lock(&context->lock);
     call->context = context;
+    call->queue = context->queue;
+    call->scratch = &context->scratch;
     return true;
 }
 
@@ -28,7 +29,7 @@ clattn_status cla_unlock(cla_call *call)
 void cla_keep_order(cla_call *call)
 {
     if (cla_ok(call) && call->context->out_of_order)
-        cla_cl(call, clEnqueueBarrierWithWaitList, call->context->queue, 0, NULL, NULL);
+        cla_cl(call, clEnqueueBarrierWithWaitList, call->queue, 0, NULL, NULL);
 }
 
 void cla_finish(cla_call *call)
@@ -36,8 +37,8 @@ void cla_finish(cla_call *call)
     if (!cla_ok(call))
         return;
     // Drivers report a reset under many codes. What marks it is that the queue goes on failing.
-    const cl_int result = clFinish(call->context->queue);
-    if (result != CL_SUCCESS && clFinish(call->context->queue) != CL_SUCCESS)
+    const cl_int result = clFinish(call->queue);
+    if (result != CL_SUCCESS && clFinish(call->queue) != CL_SUCCESS)
         cla_fail(call, CLATTN_DEVICE_LOST,
                  "%s is lost: its queue keeps failing with OpenCL error %d",
                  call->context->device.info.name, (int)result);
@@ -56,6 +57,8 @@ bool cla_begin_for(cla_call *call, clattn_context *context, const char *name,
     if (!cla_ensure(call, !context->lost, CLATTN_DEVICE_LOST, "%s was lost; create a new context",
                     context->device.info.name))
         return false;
+    if (own.wait_count > 0)
+        atomic_store(&context->pacing.shared, true);
     if (own.wait_count > 0 &&
         cla_require(call, own.wait_list, "sync->wait_count is %u, but wait_list is NULL",
                     own.wait_count))
@@ -93,4 +96,24 @@ clattn_status cla_end(cla_call *call)
 {
     cla_complete(call);
     return cla_unlock(call);
+}
+
+bool cla_begin_aside(cla_call *call, cla_aside *aside)
+{
+    clattn_context *context = call->context;
+    cl_int result = CL_SUCCESS;
+    *aside = (cla_aside){{.context = context, .scratch = &aside->scratch}};
+    aside->call.queue = clCreateCommandQueue(context->cl, context->device_id, 0, &result);
+    return cla_cl_result(&aside->call, result, "clCreateCommandQueue");
+}
+
+void cla_end_aside(cla_call *call, cla_aside *aside)
+{
+    cla_unstage(&aside->call);
+    if (aside->call.queue) {
+        clFinish(aside->call.queue);
+        clReleaseCommandQueue(aside->call.queue);
+    }
+    cla_scratch_free(&aside->scratch);
+    call->status = aside->call.status;
 }

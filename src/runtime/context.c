@@ -1,14 +1,18 @@
 #include "runtime/context.h"
 
 #include "runtime/blas.h"
-#include "runtime/disk_cache.h"
-#include "runtime/kernel.h"
-#include "runtime/opencl.h"
+#include "runtime/variants.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    KNOWN_FLAGS = CLATTN_CONTEXT_NO_DISK_CACHE | CLATTN_CONTEXT_NO_TUNING_FILE |
+                  CLATTN_CONTEXT_COMPILE_ON_USE | CLATTN_CONTEXT_BOUND_QUEUE,
+    PLACEHOLDER_BYTES = 64
+};
 
 void cla_log(const clattn_context *context, const char *format, ...)
 {
@@ -60,15 +64,20 @@ static void connect_device(cla_call *call, clattn_context *context, const clattn
         adopt_queue(call, context, desc->queue);
     const cla_device *device = &context->device;
     cla_device_query(call, context->device_id, &context->device);
-    if (cla_ensure(
-            call, device->usable, CLATTN_UNSUPPORTED,
-            "%s (%s) cannot be used: clattn needs an available OpenCL 1.2 device with a compiler",
-            device->info.name, device->version) &&
+    if (cla_ensure(call, !device->lack, CLATTN_UNSUPPORTED, "%s (%s) cannot be used: it needs %s",
+                   device->info.name, device->version, device->lack) &&
         !desc->queue)
         create_queue(call, context);
+    if (cla_ok(call)) {
+        cl_int result = CL_SUCCESS;
+        context->placeholder =
+            clCreateBuffer(context->cl, CL_MEM_READ_WRITE, PLACEHOLDER_BYTES, NULL, &result);
+        cla_cl_result(call, result, "clCreateBuffer");
+    }
 }
 
-static bool wants_gpu_shape(cla_call *call, int32_t shape, const clattn_device_info *info)
+static clattn_kernel_shape choose_shape(cla_call *call, int32_t shape,
+                                        const clattn_device_info *info)
 {
     const char *named = getenv("CLATTN_KERNEL_SHAPE");
     if (shape == CLATTN_KERNEL_SHAPE_AUTO && named && *named &&
@@ -78,10 +87,11 @@ static bool wants_gpu_shape(cla_call *call, int32_t shape, const clattn_device_i
     if (shape < CLATTN_KERNEL_SHAPE_AUTO || shape > CLATTN_KERNEL_SHAPE_GPU)
         cla_fail(call, CLATTN_INVALID_ARGUMENT, "kernel_shape is %d, not a clattn_kernel_shape",
                  shape);
-    const bool wanted = shape == CLATTN_KERNEL_SHAPE_AUTO ? info->type != CLATTN_DEVICE_CPU
-                                                          : shape == CLATTN_KERNEL_SHAPE_GPU;
+    const bool gpu = shape == CLATTN_KERNEL_SHAPE_AUTO ? info->type != CLATTN_DEVICE_CPU
+                                                       : shape == CLATTN_KERNEL_SHAPE_GPU;
     // The CPU kernels run at any work-group limit.
-    return wanted && info->max_work_group_size >= CLA_SMALLEST_TEAM;
+    return gpu && info->max_work_group_size >= CLA_SMALLEST_GROUP ? CLATTN_KERNEL_SHAPE_GPU
+                                                                  : CLATTN_KERNEL_SHAPE_CPU;
 }
 
 clattn_status clattn_context_create(const clattn_context_desc *desc, clattn_context **context)
@@ -92,8 +102,7 @@ clattn_status clattn_context_create(const clattn_context_desc *desc, clattn_cont
         return call.status;
     *context = NULL;
     cla_read(&call, desc, &own);
-    cla_known_flags(&call, own.flags, CLATTN_CONTEXT_NO_DISK_CACHE | CLATTN_CONTEXT_NO_TUNING_FILE,
-                    "desc->flags");
+    cla_known_flags(&call, own.flags, KNOWN_FLAGS, "desc->flags");
     cla_known_flags(&call, own.reserved, 0, "desc->reserved");
     clattn_context *made = cla_allocate(&call, 1, sizeof *made);
     if (!made)
@@ -105,12 +114,17 @@ clattn_status clattn_context_create(const clattn_context_desc *desc, clattn_cont
     made->scratch.limit = own.scratch_limit > INT64_MAX ? 0 : (int64_t)own.scratch_limit;
 
     connect_device(&call, made, &own);
-    made->gpu_shape = wants_gpu_shape(&call, own.kernel_shape, &made->device.info);
+    made->shape = choose_shape(&call, own.kernel_shape, &made->device.info);
+    cla_variants_select(&call, made, own.variants);
     if (!cla_ok(&call)) {
         clattn_context_destroy(made);
         return call.status;
     }
-    made->stats.kernel_shape = made->gpu_shape ? CLATTN_KERNEL_SHAPE_GPU : CLATTN_KERNEL_SHAPE_CPU;
+    made->stats.kernel_shape = made->shape;
+    made->compiles_on_use = own.flags & CLATTN_CONTEXT_COMPILE_ON_USE;
+    made->pacing.wanted = made->device.info.type == CLATTN_DEVICE_GPU;
+    made->pacing.requested = own.flags & CLATTN_CONTEXT_BOUND_QUEUE;
+    atomic_init(&made->pacing.shared, own.queue != NULL);
     if (!(own.flags & CLATTN_CONTEXT_NO_DISK_CACHE))
         made->cache_folder = cla_disk_cache_folder(own.cache_dir);
     made->tuning_folder = cla_choose_folder(own.tuning_dir, "CLATTN_TUNING_DIR", CLA_CONFIG_FOLDER);
@@ -135,7 +149,11 @@ void clattn_context_destroy(clattn_context *context)
     if (context->queue)
         clFinish(context->queue);
     cla_scratch_free(&context->scratch);
+    cla_buffer_release(context->placeholder);
+    cla_pacing_free(&context->pacing);
+    cla_choices_free(context->choices);
     cla_kernels_free(context->kernels);
+    free(context->variants);
     if (context->queue)
         clReleaseCommandQueue(context->queue);
     if (context->cl)
@@ -147,7 +165,7 @@ void clattn_context_destroy(clattn_context *context)
 clattn_status clattn_context_finish(clattn_context *context)
 {
     // Without the lock, so that other threads can go on enqueueing.
-    cla_call call = {.context = context};
+    cla_call call = {.context = context, .queue = context ? context->queue : NULL};
     if (cla_given(&call, context))
         cla_finish(&call);
     if (call.status == CLATTN_DEVICE_LOST) {
@@ -165,7 +183,10 @@ cl_context clattn_context_cl_context(const clattn_context *context)
 
 cl_command_queue clattn_context_queue(const clattn_context *context)
 {
-    return context ? context->queue : NULL;
+    if (!context)
+        return NULL;
+    atomic_store(&((clattn_context *)context)->pacing.shared, true);
+    return context->queue;
 }
 
 cl_device_id clattn_context_device(const clattn_context *context)

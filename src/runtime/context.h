@@ -2,8 +2,12 @@
 #ifndef CLA_CONTEXT_H
 #define CLA_CONTEXT_H
 
+#include "runtime/arithmetic.h"
+#include "runtime/descriptor.h"
 #include "runtime/files.h"
 #include "runtime/memory.h"
+#include "runtime/opencl.h"
+#include "runtime/pacing.h"
 #include "runtime/tuning.h"
 
 #include <pthread.h>
@@ -16,7 +20,9 @@ struct clattn_context {
     cl_device_id device_id;
     cla_device device;
     bool out_of_order;
-    bool gpu_shape;
+    clattn_kernel_shape shape;
+    bool compiles_on_use, portable_only;
+    cl_mem placeholder; // for a kernel's absent buffers, since some drivers take no NULL
     cla_path cache_folder, tuning_folder;
     clattn_log_fn log;
     void *log_user;
@@ -27,6 +33,11 @@ struct clattn_context {
     bool square_blas_tiles; // known, because we set them
     cla_tuning tuning;
     struct cla_kernel *kernels;
+    struct cla_choice *choices;
+    struct {
+        bool named, ran;
+    } * variants; // by number
+    cla_pacing pacing;
     cla_scratch scratch;
     clattn_context_stats stats;
 };
@@ -52,6 +63,21 @@ bool cla_complete(cla_call *call);
     (cla_begin_for(call, (object) ? (object)->context : NULL, #object, sync) && (object) != NULL)
 bool cla_begin_for(cla_call *call, clattn_context *context, const char *name,
                    const clattn_sync *sync);
+
+// A call within a call, with a queue and scratch memory of its own. It may wait for its work,
+// whatever the application has left waiting in the context's queue. End it whatever beginning
+// returned; its failure becomes the outer call's.
+typedef struct {
+    cla_call call;
+    cla_scratch scratch;
+} cla_aside;
+bool cla_begin_aside(cla_call *call, cla_aside *aside);
+void cla_end_aside(cla_call *call, cla_aside *aside);
+
+static inline bool cla_is_aside(const cla_call *call)
+{
+    return call->queue != call->context->queue;
+}
 
 // Makes later commands wait for earlier ones. Nothing on an in-order queue.
 void cla_keep_order(cla_call *call);

@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "runtime/descriptor.h"
 #include "runtime/opencl.h"
 
 #include <pthread.h>
@@ -65,19 +66,6 @@ static void copy_text(cla_call *call, cl_device_id id, cl_platform_id platform, 
     free(text);
 }
 
-static const char *find_sub_group_option(cla_call *call, cl_device_id id, const char *version)
-{
-    char *extensions = query_text(call, id, NULL, CL_DEVICE_EXTENSIONS);
-    const char *option = NULL;
-    if (cla_ok(call) && strstr(extensions, "cl_khr_subgroups") && !strncmp(version, "OpenCL 3", 8))
-        option = "-cl-std=CL3.0";
-    else if (cla_ok(call) && strstr(extensions, "cl_khr_subgroups") &&
-             !strncmp(version, "OpenCL 2", 8))
-        option = "-cl-std=CL2.0";
-    free(extensions);
-    return option;
-}
-
 bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
 {
     *device = (cla_device){.info.struct_size = sizeof device->info};
@@ -85,7 +73,8 @@ bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
         return false;
     clattn_device_info *info = &device->info;
     cl_device_type type = 0;
-    cl_bool available = 0, compiler = 0, unified = 0;
+    cla_device_basics basics = {0};
+    cl_bool unified = 0;
     size_t group_size = 0, item_sizes[16] = {0};
 #define NUMBER(what, target)                                                                       \
     cla_cl(call, clGetDeviceInfo, id, what, sizeof(target), &(target), NULL)
@@ -93,8 +82,10 @@ bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
     cla_cl(call, clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &device->platform,
            NULL);
     NUMBER(CL_DEVICE_TYPE, type);
-    NUMBER(CL_DEVICE_AVAILABLE, available);
-    NUMBER(CL_DEVICE_COMPILER_AVAILABLE, compiler);
+    NUMBER(CL_DEVICE_AVAILABLE, basics.available);
+    NUMBER(CL_DEVICE_COMPILER_AVAILABLE, basics.compiler);
+    NUMBER(CL_DEVICE_SINGLE_FP_CONFIG, basics.floats);
+    NUMBER(CL_DEVICE_MAX_PARAMETER_SIZE, basics.argument_bytes);
     NUMBER(CL_DEVICE_HOST_UNIFIED_MEMORY, unified);
     NUMBER(CL_DEVICE_MAX_COMPUTE_UNITS, info->compute_units);
     NUMBER(CL_DEVICE_MAX_CLOCK_FREQUENCY, device->clock_mhz);
@@ -104,6 +95,7 @@ bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
     NUMBER(CL_DEVICE_LOCAL_MEM_SIZE, info->local_memory_bytes);
     NUMBER(CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
     NUMBER(CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes);
+    STRING(NULL, CL_DEVICE_PROFILE, basics.profile);
     STRING(NULL, CL_DEVICE_NAME, info->name);
     STRING(NULL, CL_DEVICE_VENDOR, info->vendor);
     STRING(NULL, CL_DRIVER_VERSION, info->driver);
@@ -116,9 +108,13 @@ bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
                                              : CLATTN_DEVICE_OTHER;
     info->max_work_group_size = group_size < item_sizes[0] ? group_size : item_sizes[0];
     info->compute_units = info->compute_units ? info->compute_units : 1;
-    device->usable = available && compiler && strncmp(device->version, "OpenCL 1.2", 10) >= 0;
     device->shares_host_memory = unified;
-    device->sub_group_option = find_sub_group_option(call, id, device->version);
+    char *extensions = query_text(call, id, NULL, CL_DEVICE_EXTENSIONS);
+    if (cla_ok(call)) {
+        device->lack = cla_find_lack(device, &basics, extensions);
+        device->capabilities = cla_find_capabilities(device, extensions);
+    }
+    free(extensions);
     return cla_ok(call);
 }
 
@@ -172,7 +168,7 @@ clattn_status clattn_device_describe(cl_device_id device, clattn_device_info *in
 static double merit(const cla_device *device)
 {
     const bool discrete = device->info.type == CLATTN_DEVICE_GPU && !device->shares_host_memory;
-    const int tier = 8 * device->usable + 2 * device->info.type + discrete;
+    const int tier = 8 * !device->lack + 2 * device->info.type + discrete;
     return tier * 1e12 + (double)device->info.compute_units * device->clock_mhz;
 }
 

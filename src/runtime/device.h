@@ -4,15 +4,38 @@
 
 #include "runtime/error.h"
 
+// What a variant may need beyond OpenCL 1.2.
+typedef enum { CLA_SUB_GROUPS = 1 } cla_capability;
+
+// The full profile promises this much, and the largest kernels need it.
+enum { CLA_ARGUMENT_BYTES = 1024 };
+
 typedef struct {
     clattn_device_info info;
-    char version[128]; // "OpenCL 1.2 ..."
-    bool usable;       // OpenCL 1.2 or later, available, and with a compiler
+    char version[128];     // "OpenCL 1.2 ..."
+    const char *lack;      // the first thing that it needs and does not have; NULL if it is usable
+    unsigned capabilities; // cla_capability
     bool shares_host_memory;
     uint32_t clock_mhz;
-    const char *sub_group_option; // the compiler option that sub-groups need; NULL without them
     cl_platform_id platform;
 } cla_device;
+
+typedef struct {
+    cl_bool available, compiler;
+    cl_device_fp_config floats;
+    size_t argument_bytes;
+    char profile[32];
+} cla_device_basics;
+
+const char *cla_find_lack(const cla_device *device, const cla_device_basics *basics,
+                          const char *extensions);
+unsigned cla_find_capabilities(const cla_device *device, const char *extensions);
+
+// For messages: the name of one of `capabilities`.
+const char *cla_capability_name(unsigned capabilities);
+
+// The -cl-std option under which the compiler offers them.
+const char *cla_language_option(const cla_device *device, unsigned capabilities);
 
 // For the calls that start from the application's own handles.
 bool cla_require_opencl(cla_call *call);

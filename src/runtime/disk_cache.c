@@ -1,6 +1,7 @@
 #include "runtime/disk_cache.h"
 
-#include "runtime/error.h"
+#include "runtime/arithmetic.h"
+#include "runtime/descriptor.h"
 
 #include <clattn/program_cache.h>
 

@@ -1,13 +1,11 @@
-// Kernels: compiled on demand, kept for the life of the context, and launched.
+// Kernels: compiled on demand, and kept on disk and for the life of the context.
 //
-// Each file in kernels/ is one program with one kernel of its name. Its arguments are the first
-// unit, a struct from params.h, and buffers. A work-group does one unit of work.
+// Each program in kernels/ has one kernel, of its file's name.
 #ifndef CLA_KERNEL_H
 #define CLA_KERNEL_H
 
 #include "runtime/context.h"
-
-#include "common/params.h"
+#include "runtime/disk_cache.h"
 
 typedef struct {
     const char *name;
@@ -16,15 +14,15 @@ typedef struct {
 
 #include "kernel_sources.h" // generated: a cla_source_NAME for each kernel
 
-enum { CLA_SMALLEST_TEAM = 16, CLA_OPTIONS_SIZE = 256, CLA_SCORE_BUFFERS = 11 };
+enum { CLA_SMALLEST_GROUP = 16, CLA_OPTIONS_SIZE = 512 };
 
 typedef struct cla_kernel {
     struct cla_kernel *next;
     const cla_source *source;
-    char options[CLA_OPTIONS_SIZE];
-    int wanted_team, team; // the driver may allow this kernel less than was wanted
-    int lanes;
-    cl_uint argument_count;
+    int lanes, group_size;
+    char options[CLA_OPTIONS_SIZE]; // all that the compiler gets
+    bool kept;                      // by this context, or on disk by an earlier one
+    cla_hash key;
     cl_program program;
     cl_kernel handle;
 } cla_kernel;
@@ -32,37 +30,26 @@ typedef struct cla_kernel {
 // Floats in the vectors of this context's kernels.
 int cla_lanes(const clattn_context *context);
 
-// The kernel built with these -D options. A team above 1 is halved until the device takes it.
-// NULL after a failure.
-const cla_kernel *cla_kernel_get(cla_call *call, const cla_source *source, int lanes, int team,
-                                 const char *format, ...) CLA_PRINTF(5);
+// Finds a kernel in memory, else on disk, else compiles it. Unless it is already `kept`, the caller
+// keeps it or rejects it next. NULL after a failure.
+cla_kernel *cla_kernel_build(cla_call *call, const cla_source *source, int lanes, int group_size,
+                             const char *options);
 
-// A kernel that needs no options and suits both shapes.
+// Stores the kernel's binary on disk. So a program that is found there has passed its check.
+void cla_kernel_keep(cla_call *call, cla_kernel *kernel);
+
+// Forgets the kernel. If the call failed with CLATTN_WRONG_RESULT, so will later builds of it.
+void cla_kernel_reject(cla_call *call, cla_kernel *kernel);
+
+// Whether the call's failure to build may mean that the kernel was too large for the device.
+bool cla_may_be_too_large(const cla_call *call);
+
+// A small kernel that has no options and no variants, and suits both shapes.
 const cla_kernel *cla_kernel_plain(cla_call *call, const cla_source *source);
 
-// The same for one that uses team.cl.
-const cla_kernel *cla_kernel_reducing(cla_call *call, const cla_source *source);
+// Builds that kernel now, unless the context compiles at first use.
+void cla_kernel_prepare(cla_call *call, const cla_source *source);
 
 void cla_kernels_free(cla_kernel *list);
-
-typedef struct {
-    const cla_kernel *kernel;
-    int64_t units;
-    double unit_flops; // roughly; long work is cut into launches that no watchdog ends
-    const void *params;
-    size_t params_size;
-    const cl_mem *score_buffers; // CLA_SCORE_BUFFERS that come first, or NULL
-    cl_mem buffers[10];          // as many as the kernel takes; absent ones are NULL
-} cla_work;
-
-#define CLA_PARAMS(value) .params = &(value), .params_size = sizeof(value)
-
-// How much work one launch may hold; at least 1.
-int64_t cla_units_per_launch(const cla_call *call, double unit_flops);
-
-void cla_launch(cla_call *call, const cla_work *work);
-
-// Launches a kernel that uses grid.cl over `shape`. `grid` is the one inside work.params.
-void cla_launch_grid(cla_call *call, grid_params *grid, const int64_t shape[4], cla_work work);
 
 #endif

@@ -1,45 +1,47 @@
-// The one place that sets kernel arguments and enqueues kernels.
-#include "runtime/kernel.h"
-#include "runtime/opencl.h"
+#include "runtime/launch.h"
 
 // Below 2^16 every driver takes the grid, and PoCL does not compile a second form for it.
 enum { MAX_GROUPS = 65535 };
 
-int64_t cla_units_per_launch(const cla_call *call, double unit_flops)
+int64_t cla_groups_per_launch(const cla_call *call, double group_flops)
 {
-    const clattn_context *context = call->context;
-    const double flops = context->tuning.launch_mflop * 1e6 * context->device.info.compute_units;
-    const double units = flops / (unit_flops + 1);
-    return units < 1 ? 1 : units < INT32_MAX ? (int64_t)units : INT32_MAX;
+    const double groups = cla_launch_flops(call->context) / (group_flops + 1);
+    return groups < 1 ? 1 : groups < INT32_MAX ? (int64_t)groups : INT32_MAX;
+}
+
+int64_t cla_wanted_groups(const clattn_context *context)
+{
+    return (int64_t)context->device.info.compute_units *
+           (context->shape == CLATTN_KERNEL_SHAPE_GPU ? context->tuning.gpu_groups_per_unit : 2);
 }
 
 void cla_launch(cla_call *call, const cla_work *work)
 {
-    if (!cla_ok(call) || work->units == 0)
+    if (!cla_ok(call) || work->groups == 0)
         return;
     clattn_context *context = call->context;
     const cla_kernel *kernel = work->kernel;
-    cl_uint index = 1;
-    cla_cl(call, clSetKernelArg, kernel->handle, index++, work->params_size, work->params);
-    for (int i = 0; work->score_buffers && i < CLA_SCORE_BUFFERS; i++, index++)
-        cla_cl(call, clSetKernelArg, kernel->handle, index, sizeof(cl_mem),
-               &work->score_buffers[i]);
-    for (size_t i = 0; index < kernel->argument_count && i < CLA_COUNT(work->buffers); i++, index++)
-        cla_cl(call, clSetKernelArg, kernel->handle, index, sizeof(cl_mem), &work->buffers[i]);
+    const cl_mem *buffers = work->buffers;
+    cla_cl(call, clSetKernelArg, kernel->handle, 1, work->params_size, work->params);
+    for (cl_uint i = 0; i < work->buffers_size / sizeof(cl_mem); i++)
+        cla_cl(call, clSetKernelArg, kernel->handle, 2 + i, sizeof(cl_mem),
+               buffers[i] ? &buffers[i] : &context->placeholder);
 
     const int64_t step = cla_min(
-        cla_max(cla_units_per_launch(call, work->unit_flops), context->device.info.compute_units),
+        cla_max(cla_groups_per_launch(call, work->group_flops), context->device.info.compute_units),
         MAX_GROUPS);
-    for (cl_long first = 0; first < work->units && cla_ok(call); first += step) {
-        const size_t team = (size_t)kernel->team;
-        const size_t items = (size_t)cla_min(step, work->units - first) * team;
+    for (cl_long first = 0; first < work->groups && cla_ok(call); first += step) {
+        const size_t group_size = (size_t)kernel->group_size;
+        const int64_t groups = cla_min(step, work->groups - first);
+        const size_t items = (size_t)groups * group_size;
         cla_cl(call, clSetKernelArg, kernel->handle, 0, sizeof first, &first);
-        cla_cl(call, clEnqueueNDRangeKernel, context->queue, kernel->handle, 1, NULL, &items, &team,
-               0, NULL, NULL);
+        cla_cl(call, clEnqueueNDRangeKernel, call->queue, kernel->handle, 1, NULL, &items,
+               &group_size, 0, NULL, NULL);
         context->stats.kernels_launched++;
         // A watchdog times what was submitted together.
-        if (work->units > step)
-            cla_cl(call, clFlush, context->queue);
+        if (work->groups > step)
+            cla_cl(call, clFlush, call->queue);
+        cla_pace(call, (double)groups * work->group_flops);
     }
     cla_keep_order(call);
 }
@@ -48,13 +50,16 @@ void cla_launch_grid(cla_call *call, grid_params *grid, const int64_t shape[4], 
 {
     if (!cla_ok(call))
         return;
-    const int team = work.kernel->team;
+    const int group_size = work.kernel->group_size;
     *grid = (grid_params){
         {shape[0], shape[1], shape[2], shape[3]}, 1, (i32)CEIL_DIV(shape[3], GRID_CHUNK)};
-    while (grid->items_per_row < team &&
+    while (grid->items_per_row < group_size &&
            (int64_t)grid->items_per_row * work.kernel->lanes < shape[3])
         grid->items_per_row *= 2;
-    work.units =
-        CEIL_DIV(shape[0] * shape[1] * shape[2], team / grid->items_per_row) * grid->chunks;
+    work.groups =
+        CEIL_DIV(shape[0] * shape[1] * shape[2], group_size / grid->items_per_row) * grid->chunks;
+    // Moving an element takes about as long as this many operations.
+    work.group_flops =
+        200.0 * group_size / grid->items_per_row * (double)cla_min(shape[3], GRID_CHUNK);
     cla_launch(call, &work);
 }

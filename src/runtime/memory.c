@@ -1,7 +1,6 @@
 #include "runtime/memory.h"
 
 #include "runtime/context.h"
-#include "runtime/opencl.h"
 
 #include <inttypes.h>
 
@@ -19,11 +18,18 @@ cl_mem cla_buffer_create(cla_call *call, int64_t bytes, const void *content, con
                     "%s needs %" PRId64 " bytes, and the largest buffer of %s has %" PRId64, name,
                     bytes, call->context->device.info.name, largest_buffer(call->context)))
         return NULL;
+    // PoCL would otherwise allocate at first use, and abort if that fails. A CPU has no other
+    // memory.
+    const bool on_host = call->context->device.info.type == CLATTN_DEVICE_CPU;
+    const cl_mem_flags flags = CL_MEM_READ_WRITE | (on_host ? CL_MEM_ALLOC_HOST_PTR : 0) |
+                               (content ? CL_MEM_COPY_HOST_PTR : 0);
     cl_int result = CL_SUCCESS;
     cl_mem buffer =
-        clCreateBuffer(call->context->cl, CL_MEM_READ_WRITE | (content ? CL_MEM_COPY_HOST_PTR : 0),
-                       (size_t)bytes, (void *)content, &result);
+        clCreateBuffer(call->context->cl, flags, (size_t)bytes, (void *)content, &result);
     call->context->stats.buffers_created++;
+    cla_ensure(call, result != CL_OUT_OF_HOST_MEMORY && result != CL_MEM_OBJECT_ALLOCATION_FAILURE,
+               CLATTN_OUT_OF_MEMORY, "%s is out of memory: %s needs %" PRId64 " bytes",
+               call->context->device.info.name, name, bytes);
     return cla_cl_result(call, result, "clCreateBuffer") ? buffer : NULL;
 }
 
@@ -77,7 +83,7 @@ static int64_t with_headroom(int64_t bytes, int64_t largest)
 
 static int add_slot(cla_call *call, int64_t bytes, const char *name)
 {
-    cla_scratch *scratch = &call->context->scratch;
+    cla_scratch *scratch = call->scratch;
     if (!scratch->limit) {
         // Every idle slot is too small; the new one replaces the largest.
         int largest = scratch->borrowed;
@@ -109,7 +115,7 @@ cl_mem cla_scratch_take(cla_call *call, int64_t bytes, const char *name)
 {
     if (!cla_ok(call) || bytes == 0)
         return NULL;
-    cla_scratch *scratch = &call->context->scratch;
+    cla_scratch *scratch = call->scratch;
     int slot = best_fit(scratch, bytes);
     if (slot < 0)
         slot = add_slot(call, bytes, name);
@@ -123,17 +129,17 @@ cl_mem cla_scratch_take(cla_call *call, int64_t bytes, const char *name)
 
 int cla_scratch_mark(const cla_call *call)
 {
-    return call->context->scratch.borrowed;
+    return call->scratch->borrowed;
 }
 
 void cla_scratch_rewind(cla_call *call, int mark)
 {
-    call->context->scratch.borrowed = mark;
+    call->scratch->borrowed = mark;
 }
 
 int64_t cla_scratch_room(const cla_call *call)
 {
-    const cla_scratch *scratch = &call->context->scratch;
+    const cla_scratch *scratch = call->scratch;
     return scratch->limit ? scratch->limit - bytes_in(scratch, scratch->borrowed) : INT64_MAX;
 }
 

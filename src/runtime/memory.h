@@ -14,7 +14,7 @@ enum { CLA_SCRATCH_SLOTS = 64 };
 
 // Whole buffers, because CLBlast needs its operands at offset 0. The first `borrowed` are in use.
 // Calls on a context run in order, so the next one may reuse them at once.
-typedef struct {
+typedef struct cla_scratch {
     struct cla_scratch_slot {
         cl_mem buffer;
         int64_t bytes;

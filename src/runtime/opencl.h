@@ -7,6 +7,11 @@
 
 #include "runtime/error.h"
 
+// Turns the result of the OpenCL function `what` into a status.
+bool cla_cl_result(cla_call *call, cl_int result, const char *what);
+#define cla_cl(call, function, ...)                                                                \
+    cla_outcome(cla_ok(call) && cla_cl_result(call, function(__VA_ARGS__), #function))
+
 #ifndef CLATTN_LOAD_OPENCL
 
 static inline bool cla_opencl_present(void)
@@ -25,11 +30,11 @@ bool cla_opencl_present(void);
     X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource) \
     X(clEnqueueBarrierWithWaitList) X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel) \
     X(clEnqueueReadBuffer) X(clFinish) X(clFlush) X(clGetCommandQueueInfo) X(clGetDeviceIDs) \
-    X(clGetDeviceInfo) X(clGetKernelInfo) X(clGetKernelWorkGroupInfo) X(clGetMemObjectInfo) \
+    X(clGetDeviceInfo) X(clGetKernelWorkGroupInfo) X(clGetMemObjectInfo) \
     X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo) \
     X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel) \
     X(clReleaseMemObject) X(clReleaseProgram) X(clRetainCommandQueue) X(clRetainContext) \
-    X(clSetKernelArg)
+    X(clSetKernelArg) X(clWaitForEvents)
 // clang-format on
 
 extern struct cla_opencl_table {
@@ -54,7 +59,6 @@ extern struct cla_opencl_table {
 #define clGetCommandQueueInfo(...) cla_opencl.clGetCommandQueueInfo_(__VA_ARGS__)
 #define clGetDeviceIDs(...) cla_opencl.clGetDeviceIDs_(__VA_ARGS__)
 #define clGetDeviceInfo(...) cla_opencl.clGetDeviceInfo_(__VA_ARGS__)
-#define clGetKernelInfo(...) cla_opencl.clGetKernelInfo_(__VA_ARGS__)
 #define clGetKernelWorkGroupInfo(...) cla_opencl.clGetKernelWorkGroupInfo_(__VA_ARGS__)
 #define clGetMemObjectInfo(...) cla_opencl.clGetMemObjectInfo_(__VA_ARGS__)
 #define clGetPlatformIDs(...) cla_opencl.clGetPlatformIDs_(__VA_ARGS__)
@@ -70,6 +74,7 @@ extern struct cla_opencl_table {
 #define clRetainCommandQueue(...) cla_opencl.clRetainCommandQueue_(__VA_ARGS__)
 #define clRetainContext(...) cla_opencl.clRetainContext_(__VA_ARGS__)
 #define clSetKernelArg(...) cla_opencl.clSetKernelArg_(__VA_ARGS__)
+#define clWaitForEvents(...) cla_opencl.clWaitForEvents_(__VA_ARGS__)
 
 #endif
 #endif

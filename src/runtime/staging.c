@@ -1,7 +1,6 @@
 #include "runtime/staging.h"
 
 #include "runtime/context.h"
-#include "runtime/opencl.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,7 +47,7 @@ static bool check_type(cla_call *call, int32_t dtype, const char *name, int use)
     if (!cla_require(call, type, "%s has dtype %d, which is no clattn_dtype", name, dtype))
         return false;
     if (use & CLA_INTEGERS)
-        return cla_require(call, dtype == CLATTN_I32 || dtype == CLATTN_I64,
+        return cla_require(call, cla_has_class(dtype, CLA_INTEGER_FORMAT),
                            "%s is %s; expected i32 or i64", name, type);
     return (use & CLA_ANY_TYPE) || cla_expect_float_type(call, dtype, name);
 }
@@ -213,7 +212,7 @@ static void download(cla_call *call, const struct cla_staged *staged)
 {
     const size_t bytes = (size_t)cla_bytes(staged->layout.dtype, staged->layout.shape);
     char *packed = cla_is_packed(&staged->layout) ? NULL : cla_allocate(call, bytes, 1);
-    if (cla_cl(call, clEnqueueReadBuffer, call->context->queue, staged->buffer, CL_TRUE, 0, bytes,
+    if (cla_cl(call, clEnqueueReadBuffer, call->queue, staged->buffer, CL_TRUE, 0, bytes,
                packed ? packed : first_element(staged), 0, NULL, NULL) &&
         packed)
         repack(staged, packed, false);

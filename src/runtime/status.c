@@ -1,3 +1,4 @@
+#include "runtime/arithmetic.h"
 #include "runtime/error.h"
 
 #include <stdio.h>

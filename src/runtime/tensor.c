@@ -5,21 +5,6 @@
 
 static const clattn_tensor invalid = {.rank = -1};
 
-static const struct {
-    const char *name;
-    size_t size;
-} dtypes[] = {{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"bool", 1}, {"i32", 4}, {"i64", 8}};
-
-size_t clattn_dtype_size(clattn_dtype dtype)
-{
-    return (size_t)dtype < CLA_COUNT(dtypes) ? dtypes[dtype].size : 0;
-}
-
-const char *clattn_dtype_name(clattn_dtype dtype)
-{
-    return (size_t)dtype < CLA_COUNT(dtypes) ? dtypes[dtype].name : NULL;
-}
-
 clattn_tensor clattn_device_tensor(cl_mem buffer, clattn_dtype dtype, int32_t rank,
                                    const int64_t *shape)
 {

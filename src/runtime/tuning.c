@@ -67,6 +67,8 @@ static void parse_line(cla_call *call, const char *line, cla_tuning *tuning)
     if (length == 0)
         return;
     snprintf(name, sizeof name, "%.*s", length, line);
+    for (char *c = name; *c; c++) // it may go to a terminal
+        *c = (char)(*c < ' ' || *c > '~' ? '?' : *c);
     const char *digits = line + length + strspn(line + length, blanks);
     char *end = NULL;
     const long long value = strtoll(digits, &end, 10);
@@ -76,7 +78,11 @@ static void parse_line(cla_call *call, const char *line, cla_tuning *tuning)
         cla_require(call, is_number && value >= 1 && value <= FILE_VERSION,
                     "it has version %lld, and this library reads up to %d", value, FILE_VERSION);
     else if (lookup(name) && cla_require(call, is_number, "%s has no whole number", name))
-        cla_tuning_set(call, tuning, name, value); // other names are a later version's
+        cla_tuning_set(call, tuning, name, value);
+    else if (!lookup(name) && call->context) // a slip, or a later version's
+        cla_log(call->context,
+                "warning: the tuning file's '%s' is no parameter of clattn %s, and is passed over",
+                name, clattn_version());
 }
 
 bool cla_tuning_parse(cla_call *call, const char *text, cla_tuning *tuning)
@@ -114,7 +120,7 @@ void cla_tuning_load(clattn_context *context)
     if (!data)
         return;
     const char *text = strncmp(data, "\xef\xbb\xbf", 3) == 0 ? data + 3 : data;
-    cla_call call = {0};
+    cla_call call = {.context = context};
     if (cla_require(&call, strncmp(text, file_tag, strlen(file_tag)) == 0,
                     "it does not begin with %s", file_tag) &&
         cla_tuning_parse(&call, text, &context->tuning))

@@ -42,7 +42,7 @@ bool cla_tuning_parse(cla_call *call, const char *text, cla_tuning *tuning);
 // The built-in values for a device.
 cla_tuning cla_tuning_defaults(const cla_device *device);
 
-// Applies the device's tuning file, if there is a sound one.
+// Applies the device's tuning file, if there is a valid one.
 void cla_tuning_load(clattn_context *context);
 
 #endif

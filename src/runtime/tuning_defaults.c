@@ -1,6 +1,8 @@
 // Tunings that ship with the library, as data in the tuning file's own syntax.
 #include "runtime/tuning.h"
 
+#include "runtime/arithmetic.h"
+
 enum { ANY = -1 };
 
 // Every row that matches a device is applied, in order, so general rows come first: type, then

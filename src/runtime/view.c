@@ -179,9 +179,9 @@ bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int
 
 bool cla_expect_float_type(cla_call *call, int32_t dtype, const char *name)
 {
-    return cla_require(call, cla_is_float(dtype), "%s is %s (%d); expected f32, f16 or bf16", name,
-                       clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype",
-                       dtype);
+    return cla_require(
+        call, cla_has_class(dtype, CLA_FLOAT_FORMAT), "%s is %s (%d); expected f32, f16 or bf16",
+        name, clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype", dtype);
 }
 
 bool cla_expect_matrix(cla_call *call, const cla_view *view, const char *axes)

@@ -2,7 +2,9 @@
 #ifndef CLA_VIEW_H
 #define CLA_VIEW_H
 
+#include "runtime/arithmetic.h"
 #include "runtime/error.h"
+#include "runtime/format.h"
 
 #include "common/params.h"
 
@@ -22,11 +24,6 @@ typedef struct {
 static inline bool cla_present(const cla_view *view)
 {
     return view->rank != 0;
-}
-
-static inline bool cla_is_float(int32_t dtype)
-{
-    return dtype >= CLATTN_F32 && dtype <= CLATTN_BF16;
 }
 
 // Both are INT64_MAX when they overflow.

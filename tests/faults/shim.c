@@ -2,10 +2,12 @@
 
 #include <clattn/device.h>
 
+#include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 shim_state shim;
 
@@ -34,17 +36,24 @@ static bool fails(const char *name)
         return result;                                                                             \
     }
 
-#define WRAP_CREATE(name, type, parameters, arguments, after)                                      \
+static void *refuse(cl_int *error, cl_int code)
+{
+    if (error)
+        *error = code;
+    return NULL;
+}
+
+static void *counted(void *object)
+{
+    shim.references += object != NULL;
+    return object;
+}
+
+#define WRAP_CREATE(name, type, parameters, arguments)                                             \
     WRAP(type, name, parameters)                                                                   \
     {                                                                                              \
-        if (fails(#name)) {                                                                        \
-            *(error ? error : &(cl_int){0}) = CL_OUT_OF_HOST_MEMORY;                               \
-            return NULL;                                                                           \
-        }                                                                                          \
-        type object = __real_##name arguments;                                                     \
-        shim.references += object != NULL;                                                         \
-        (void)(after);                                                                             \
-        return object;                                                                             \
+        return fails(#name) ? refuse(error, CL_OUT_OF_HOST_MEMORY)                                 \
+                            : counted(__real_##name arguments);                                    \
     }
 
 #define WRAP_RELEASE(name, type)                                                                   \
@@ -60,42 +69,90 @@ static bool fails(const char *name)
 #define PASS_EVENTS waits, list, event
 #define KEEP_LARGEST(largest, value) ((largest) = (value) > (largest) ? (value) : (largest))
 
-static int disguise(cl_uint what, void *value)
+static void replace_text(const char *text, size_t size, void *value, size_t *written)
 {
+    if (text && value)
+        snprintf(value, size, "%s", text);
+    if (text && written)
+        *written = strlen(text) + 1;
+}
+
+static cl_int disguise(cl_int result, INFO)
+{
+    const char *text = what == CL_DRIVER_VERSION                    ? shim.driver
+                       : what == CL_DEVICE_EXTENSIONS               ? shim.extensions
+                       : what == CL_DEVICE_PROFILE && shim.embedded ? "EMBEDDED_PROFILE"
+                                                                    : NULL;
+    replace_text(text, size, value, written);
     if (value && what == CL_DEVICE_MAX_MEM_ALLOC_SIZE && shim.max_allocation)
         *(cl_ulong *)value = shim.max_allocation;
-    if (value && what == CL_DRIVER_VERSION && shim.driver_initial)
-        *(char *)value = shim.driver_initial;
-    if (value && what == CL_KERNEL_WORK_GROUP_SIZE && shim.kernel_team)
-        *(size_t *)value = shim.kernel_team;
-    return 0;
+    if (value && what == CL_DEVICE_MAX_PARAMETER_SIZE && shim.argument_bytes)
+        *(size_t *)value = shim.argument_bytes;
+    if (value && what == CL_DEVICE_SINGLE_FP_CONFIG && shim.no_infinities)
+        *(cl_device_fp_config *)value = CL_FP_ROUND_TO_ZERO;
+    if (value && what == CL_DEVICE_TYPE && shim.gpu)
+        *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+    if (value && what == CL_KERNEL_WORK_GROUP_SIZE && shim.group_limit)
+        *(size_t *)value = shim.group_limit;
+    return text ? CL_SUCCESS : result;
+}
+
+enum { MOST_KERNELS = 256, MARKERS = 8 };
+static size_t argument_bytes; // of the launch that is being set up
+static bool oversized;        // the program that was built last
+static struct {
+    cl_event event;
+    long launches; // before it
+} markers[MARKERS];
+
+static void note_launch(cl_kernel kernel, size_t group_size)
+{
+    static cl_kernel seen[MOST_KERNELS];
+    int i = 0;
+    while (i < shim.kernels_seen && seen[i] != kernel)
+        i++;
+    if (i == shim.kernels_seen && i < MOST_KERNELS)
+        seen[shim.kernels_seen++] = kernel;
+    KEEP_LARGEST(shim.largest_group, group_size);
+    shim.launches++;
+    KEEP_LARGEST(shim.largest_backlog, shim.launches - shim.awaited);
+}
+
+static void note_marker(cl_event event)
+{
+    memmove(markers + 1, markers, (MARKERS - 1) * sizeof *markers);
+    markers[0].event = event;
+    markers[0].launches = shim.launches;
+    shim.references++;
+}
+
+static void note_wait(cl_event event)
+{
+    int i = 0;
+    while (i < MARKERS - 1 && markers[i].event != event)
+        i++;
+    shim.awaited = markers[i].launches;
 }
 
 // clang-format off
 WRAP_CALL(clGetPlatformIDs, (cl_uint room, cl_platform_id *ids, cl_uint *count), (room, ids, count), 0)
 WRAP_CALL(clGetDeviceIDs, (cl_platform_id id, cl_device_type type, cl_uint room, cl_device_id *ids, cl_uint *count), (id, type, room, ids, count), 0)
 WRAP_CALL(clGetPlatformInfo, (cl_platform_id id, INFO), (id, PASS_INFO), 0)
-WRAP_CALL(clGetDeviceInfo, (cl_device_id id, INFO), (id, PASS_INFO), disguise(what, value))
 WRAP_CALL(clGetCommandQueueInfo, (cl_command_queue id, INFO), (id, PASS_INFO), 0)
 WRAP_CALL(clGetMemObjectInfo, (cl_mem id, INFO), (id, PASS_INFO), 0)
 WRAP_CALL(clGetProgramInfo, (cl_program id, INFO), (id, PASS_INFO), 0)
-WRAP_CALL(clGetKernelInfo, (cl_kernel id, INFO), (id, PASS_INFO), 0)
-WRAP_CALL(clGetKernelWorkGroupInfo, (cl_kernel id, cl_device_id device, INFO), (id, device, PASS_INFO), disguise(what, value))
+WRAP_CALL(clGetKernelWorkGroupInfo, (cl_kernel id, cl_device_id device, INFO), (id, device, PASS_INFO), disguise(CL_SUCCESS, PASS_INFO))
 WRAP_CALL(clRetainContext, (cl_context id), (id), shim.references++)
 WRAP_CALL(clRetainCommandQueue, (cl_command_queue id), (id), shim.references++)
-WRAP_CALL(clBuildProgram, (cl_program id, cl_uint count, const cl_device_id *devices, const char *options, void *notify, void *user), (id, count, devices, options, notify, user), 0)
-WRAP_CALL(clSetKernelArg, (cl_kernel id, cl_uint index, size_t size, const void *value), (id, index, size, value), 0)
-WRAP_CALL(clEnqueueNDRangeKernel, (cl_command_queue queue, cl_kernel id, cl_uint axes, const size_t *first, const size_t *items, const size_t *team, EVENTS), (queue, id, axes, first, items, team, PASS_EVENTS), KEEP_LARGEST(shim.largest_team, *team))
+WRAP_CALL(clEnqueueNDRangeKernel, (cl_command_queue queue, cl_kernel id, cl_uint axes, const size_t *first, const size_t *items, const size_t *group_size, EVENTS), (queue, id, axes, first, items, group_size, PASS_EVENTS), note_launch(id, *group_size))
 WRAP_CALL(clEnqueueReadBuffer, (cl_command_queue queue, cl_mem id, cl_bool block, size_t first, size_t size, void *data, EVENTS), (queue, id, block, first, size, data, PASS_EVENTS), 0)
 WRAP_CALL(clEnqueueBarrierWithWaitList, (cl_command_queue queue, EVENTS), (queue, PASS_EVENTS), 0)
-WRAP_CALL(clEnqueueMarkerWithWaitList, (cl_command_queue queue, EVENTS), (queue, PASS_EVENTS), shim.references++)
+WRAP_CALL(clEnqueueMarkerWithWaitList, (cl_command_queue queue, EVENTS), (queue, PASS_EVENTS), note_marker(*event))
+WRAP_CALL(clWaitForEvents, (cl_uint count, const cl_event *list), (count, list), note_wait(*list))
 WRAP_CALL(clFlush, (cl_command_queue queue), (queue), 0)
-WRAP_CREATE(clCreateContext, cl_context, (const void *properties, cl_uint count, const cl_device_id *devices, void *notify, void *user, cl_int *error), (properties, count, devices, notify, user, error), 0)
-WRAP_CREATE(clCreateCommandQueue, cl_command_queue, (cl_context context, cl_device_id device, cl_bitfield flags, cl_int *error), (context, device, flags, error), 0)
-WRAP_CREATE(clCreateBuffer, cl_mem, (cl_context context, cl_bitfield flags, size_t size, void *data, cl_int *error), (context, flags, size, data, error), KEEP_LARGEST(shim.largest_buffer, size))
-WRAP_CREATE(clCreateProgramWithSource, cl_program, (cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *error), (context, count, texts, sizes, error), 0)
-WRAP_CREATE(clCreateProgramWithBinary, cl_program, (cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes, const void *binaries, cl_int *each, cl_int *error), (context, count, devices, sizes, binaries, each, error), 0)
-WRAP_CREATE(clCreateKernel, cl_kernel, (cl_program program, const char *name, cl_int *error), (program, name, error), 0)
+WRAP_CREATE(clCreateContext, cl_context, (const void *properties, cl_uint count, const cl_device_id *devices, void *notify, void *user, cl_int *error), (properties, count, devices, notify, user, error))
+WRAP_CREATE(clCreateCommandQueue, cl_command_queue, (cl_context context, cl_device_id device, cl_bitfield flags, cl_int *error), (context, device, flags, error))
+WRAP_CREATE(clCreateProgramWithBinary, cl_program, (cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes, const void *binaries, cl_int *each, cl_int *error), (context, count, devices, sizes, binaries, each, error))
 WRAP_RELEASE(clReleaseContext, cl_context)
 WRAP_RELEASE(clReleaseCommandQueue, cl_command_queue)
 WRAP_RELEASE(clReleaseMemObject, cl_mem)
@@ -106,6 +163,74 @@ WRAP_RELEASE(clReleaseEvent, cl_event)
 WRAP_CALL(CLBlastSgemmStridedBatched, (int layout, int a_order, int b_order, size_t m, size_t n, size_t k, float alpha, cl_mem a, size_t a0, size_t a1, size_t a2, cl_mem b, size_t b0, size_t b1, size_t b2, float beta, cl_mem c, size_t c0, size_t c1, size_t c2, size_t count, cl_command_queue *queue, cl_event *event), (layout, a_order, b_order, m, n, k, alpha, a, a0, a1, a2, b, b0, b1, b2, beta, c, c0, c1, c2, count, queue, event), 0)
 #endif
 // clang-format on
+
+WRAP(cl_int, clGetDeviceInfo, (cl_device_id id, INFO))
+{
+    return fails("clGetDeviceInfo") ? CL_OUT_OF_RESOURCES
+                                    : disguise(__real_clGetDeviceInfo(id, PASS_INFO), PASS_INFO);
+}
+
+WRAP(cl_mem, clCreateBuffer,
+     (cl_context context, cl_bitfield flags, size_t size, void *data, cl_int *error))
+{
+    const bool too_large = shim.host_memory && size > shim.host_memory;
+    if (too_large && !(flags & CL_MEM_ALLOC_HOST_PTR))
+        abort();
+    if (fails("clCreateBuffer") || too_large)
+        return refuse(error, CL_OUT_OF_HOST_MEMORY);
+    KEEP_LARGEST(shim.largest_buffer, size);
+    return counted(__real_clCreateBuffer(context, flags, size, data, error));
+}
+
+static bool calls(const char *text, const char *function)
+{
+    for (const char *at = text; (at = strstr(at, function)); at++)
+        if (at > text && !isalnum((unsigned char)at[-1]) && at[-1] != '_')
+            return true;
+    return false;
+}
+
+WRAP(cl_program, clCreateProgramWithSource,
+     (cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *error))
+{
+    if (fails("clCreateProgramWithSource") || count != 1 || sizes)
+        return refuse(error, CL_OUT_OF_HOST_MEMORY);
+    const char *both[] = {calls(*texts, "sin(") || calls(*texts, "cos(") ? "#error cannot link\n"
+                          : shim.prelude                                 ? shim.prelude
+                                                                         : "\n",
+                          *texts};
+    return counted(__real_clCreateProgramWithSource(context, 2, both, NULL, error));
+}
+
+WRAP(cl_int, clBuildProgram,
+     (cl_program id, cl_uint count, const cl_device_id *devices, const char *options, void *notify,
+      void *user))
+{
+    oversized = shim.refusal && strtoul(strstr(options, "GROUP_SIZE=") + strlen("GROUP_SIZE="),
+                                        NULL, 10) > shim.group_limit;
+    if (oversized && !shim.refuses_late)
+        return shim.refusal;
+    return fails("clBuildProgram")
+               ? CL_OUT_OF_RESOURCES
+               : __real_clBuildProgram(id, count, devices, options, notify, user);
+}
+
+WRAP(cl_kernel, clCreateKernel, (cl_program program, const char *name, cl_int *error))
+{
+    if (oversized || fails("clCreateKernel"))
+        return refuse(error, oversized ? shim.refusal : CL_OUT_OF_HOST_MEMORY);
+    return counted(__real_clCreateKernel(program, name, error));
+}
+
+// Argument 1 is set first, and the buffers follow it.
+WRAP(cl_int, clSetKernelArg, (cl_kernel id, cl_uint index, size_t size, const void *value))
+{
+    argument_bytes = index == 1 ? sizeof(cl_long) + size : argument_bytes + (index ? size : 0);
+    if (argument_bytes > 1024 || (index > 1 && (!value || !*(const cl_mem *)value)))
+        return CL_INVALID_ARG_VALUE;
+    return fails("clSetKernelArg") ? CL_OUT_OF_RESOURCES
+                                   : __real_clSetKernelArg(id, index, size, value);
+}
 
 WRAP(cl_int, clFinish, (cl_command_queue queue))
 {

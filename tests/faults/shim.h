@@ -1,5 +1,8 @@
 // Stands between the static library and OpenCL, CLBlast and the C library, through the linker's
 // --wrap. It fails calls, counts what is alive, and makes the device look other than it is.
+//
+// It always refuses what some real driver does: NULL buffers, programs that call the plain sine or
+// cosine, and more than 1024 bytes of arguments.
 #ifndef TEST_SHIM_H
 #define TEST_SHIM_H
 
@@ -14,10 +17,21 @@ typedef struct {
     long blocks;        // of host memory
     bool device_lost;
     enum { DISK_FINE, DISK_FULL, DISK_KILLS } disk;
-    uint64_t max_allocation; // these three are the device's own if 0
-    size_t kernel_team;
-    char driver_initial;
-    size_t largest_buffer, largest_team; // seen so far
+    // The device and driver are their own where these are 0.
+    uint64_t max_allocation;
+    size_t argument_bytes;
+    bool gpu, embedded, no_infinities;
+    const char *driver, *extensions;
+    const char *prelude; // goes before every program
+    size_t host_memory;  // a larger buffer aborts, as on PoCL, unless it is allocated at once
+    size_t group_limit;  // of every kernel
+    int refusal;         // the error for a larger work-group, instead of a report of the limit
+    bool refuses_late;   // in clCreateKernel, not in clBuildProgram
+
+    // Seen so far.
+    size_t largest_buffer, largest_group;
+    long launches, awaited, largest_backlog; // the backlog is the launches that nobody waited for
+    int kernels_seen;                        // that were launched
 } shim_state;
 
 extern shim_state shim;

@@ -128,21 +128,6 @@ START_TEST(work_fits_a_small_largest_allocation)
 }
 END_TEST
 
-START_TEST(teams_shrink_to_what_a_kernel_allows)
-{
-    clattn_context *context =
-        new_context((clattn_context_desc){.kernel_shape = CLATTN_KERNEL_SHAPE_GPU});
-    shim = (shim_state){.kernel_team = 40};
-    const clattn_status status =
-        trial_on(context, cla_layer_trial,
-                 &(cla_layer_case){{1, 2, 1, 40, 40, 20, 12, CLA_WITH_CAUSAL}, {18}}, 1);
-    shim.kernel_team = 0;
-    assert_ok(status);
-    ck_assert_uint_eq(shim.largest_team, 32);
-    clattn_context_destroy(context);
-}
-END_TEST
-
 static bool compiles(void)
 {
     float results[VALUES] = {0};
@@ -173,9 +158,9 @@ START_TEST(the_cache_survives_a_full_disk_a_kill_and_a_new_driver)
     assert_ok(clattn_program_cache_describe(cache_folder, &info));
     ck_assert_uint_eq(info.programs, 0);
     ck_assert(compiles() && !compiles());
-    shim.driver_initial = '#';
+    shim.driver = "another";
     ck_assert(compiles() && !compiles());
-    shim.driver_initial = 0;
+    shim.driver = NULL;
 }
 END_TEST
 
@@ -190,7 +175,6 @@ static void add_calls(TCase *group)
 static void add_surroundings(TCase *group)
 {
     ADD_TESTS(group, {a_lost_device_stays_lost}, {a_thousand_rounds_leave_memory_flat},
-              {teams_shrink_to_what_a_kernel_allows},
               {the_cache_survives_a_full_disk_a_kill_and_a_new_driver});
 }
 
@@ -204,6 +188,8 @@ int main(int count, char **arguments)
     }
     return run_groups((const test_group[]){{"calls", add_calls},
                                            {"surroundings", add_surroundings},
-                                           {"files", add_file_faults}},
-                      3, count, arguments);
+                                           {"files", add_file_faults},
+                                           {"strict", add_strict_driver},
+                                           {"drivers", add_odd_drivers}},
+                      5, count, arguments);
 }

@@ -1,0 +1,125 @@
+// What the fused attention kernels share: which rows and keys a tile has, and how a row ends.
+//
+// The query heads that share a key head are folded into one list of group * Lq rows, query-major,
+// so that each read of K and V serves all of them and a tile's rows have nearby positions.
+//
+//   HEAD_SIZE, VALUE_SIZE  D and Dv
+//   Q_TYPE, KV_TYPE        how q, and k and v, are stored
+//   OPTIONS                the score flags that the program has code for
+#include "score.cl"
+
+typedef struct {
+    int item, kv_head, split;
+    int first_row, rows;
+} attention_tile;
+
+// One split of all the rows of a key head. `index` counts through [B, G, splits].
+INLINE attention_tile whole_key_head(const attention_params *p, long index)
+{
+    const int kv_heads = p->score.heads / p->score.group;
+    const attention_tile tile = {index / p->splits / kv_heads, index / p->splits % kv_heads,
+                                 index % p->splits, 0, p->score.group * p->score.queries};
+    return tile;
+}
+
+INLINE attention_tile locate_tile(const attention_params *p, long index)
+{
+    const int tiles = CEIL_DIV(p->score.group * p->score.queries, p->tile_rows);
+    // Causal tiles cost more the later they come. Taking them from both ends in turn gives any run
+    // of groups the same cost, however the driver deals them out.
+    const int turn = index % tiles;
+    attention_tile tile = whole_key_head(p, index / tiles);
+    tile.first_row = (turn % 2 ? turn / 2 : tiles - 1 - turn / 2) * p->tile_rows;
+    tile.rows = min(p->tile_rows, tile.rows - tile.first_row);
+    return tile;
+}
+
+// Row `r` of the tile. Rows past its end repeat the last one, so they need no checks until stored.
+INLINE score_row tile_row(const attention_params *p, const score_data *data,
+                          const attention_tile *tile, int r)
+{
+    const int row = tile->first_row + min(r, tile->rows - 1);
+    return describe_row(&p->score, data, tile->item,
+                        tile->kv_head * p->score.group + row % p->score.group,
+                        row / p->score.group);
+}
+
+INLINE long row_start(const view_params *view, const score_row *row)
+{
+    return index_of(view, row->item, row->head, row->query, 0);
+}
+
+INLINE long key_start(const view_params *view, const attention_tile *tile, int key)
+{
+    return index_of(view, tile->item, tile->kv_head, key, 0);
+}
+
+#define NO_KEYS ((int2)(INT_MAX, 0))
+
+// Ranges of keys are [x, y).
+INLINE int2 join_ranges(int2 a, int2 b)
+{
+    return (int2)(min(a.x, b.x), max(a.y, b.y));
+}
+
+INLINE int2 common_range(int2 a, int2 b)
+{
+    return (int2)(max(a.x, b.x), min(a.y, b.y));
+}
+
+INLINE int2 include_row(int2 range, const score_row *row)
+{
+    return row->first < row->end ? join_ranges(range, (int2)(row->first, row->end)) : range;
+}
+
+// This tile's share of the range of keys that its rows see. It starts at a multiple of 16.
+INLINE int2 split_range(const attention_params *p, const attention_tile *tile, int2 range)
+{
+    if (range.x >= range.y)
+        return (int2)(0, 0);
+    const int first = range.x & ~15;
+    const int share = ROUND_UP(CEIL_DIV(range.y - first, p->splits), 16);
+    const int start = min(first + tile->split * share, range.y);
+    return (int2)(start, min(start + share, range.y));
+}
+
+// Which row `index` is in [B, H, Lq]. Its position and keys are not filled in.
+INLINE score_row row_at(const score_params *p, long index)
+{
+    const score_row row = {index / p->queries / p->heads, index / p->queries % p->heads,
+                           index % p->queries};
+    return row;
+}
+
+INLINE long totals_index(const score_params *p, int split, const score_row *row)
+{
+    return (((long)split * p->items + row->item) * p->heads + row->head) * p->queries + row->query;
+}
+
+// As close_row(), and leaves the totals for the kernels that combine splits and fill empty rows.
+INLINE float finish_row(const attention_params *p, const score_data *data, int split,
+                        const score_row *row, float largest, float sum, global float *lse,
+                        global float2 *totals)
+{
+    if (p->wants_totals)
+        totals[totals_index(&p->score, split, row)] = (float2)(largest, sum);
+    return close_row(&p->score, data, row, largest, sum, &p->lse, lse, true);
+}
+
+INLINE long out_start(const attention_params *p, int split, const score_row *row)
+{
+    return row_start(&p->out, row) + split * p->split_stride;
+}
+
+// The backward pass's e^(score - shift). It may round a score differently from the forward pass,
+// which under a huge bias could take the score far above the shift.
+INLINE floatv recomputed_weights(floatv scores, floatv shift)
+{
+    const floatv below = scores - shift;
+    return exp_nonpositive(below > 0 ? (floatv)0 : below);
+}
+
+INLINE long shaw_start(long table, int reach, int size, const score_row *row, int key)
+{
+    return table + (long)DISTANCE_ROW(key, row->position, reach) * size;
+}

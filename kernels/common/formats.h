@@ -1,0 +1,33 @@
+// The table of storage types, read by both the host compiler and the OpenCL compiler.
+//
+// A row is X(NAME, name, code, elements in a block, bytes in a block). The code is its
+// clattn_dtype. A type's class is the list that it is in. formats.cl must have its load_NAME and
+// store_NAME, or no kernel compiles.
+#ifndef CLATTN_KERNEL_FORMATS_H
+#define CLATTN_KERNEL_FORMATS_H
+
+// clang-format off
+#define FLOAT_FORMATS(X) \
+    X(F32,  "f32",  0, 1, 4) \
+    X(F16,  "f16",  1, 1, 2) \
+    X(BF16, "bf16", 2, 1, 2)
+#define BOOLEAN_FORMATS(X) \
+    X(BOOL, "bool", 3, 1, 1)
+#define INTEGER_FORMATS(X) \
+    X(I32,  "i32",  4, 1, 4) \
+    X(I64,  "i64",  5, 1, 8)
+// clang-format on
+
+#define ALL_FORMATS(X)                                                                             \
+    FLOAT_FORMATS(X)                                                                               \
+    BOOLEAN_FORMATS(X)                                                                             \
+    INTEGER_FORMATS(X)
+
+#define FORMAT_CODE(name, text, code, elements, bytes) TYPE_##name = (code),
+enum { ALL_FORMATS(FORMAT_CODE) TYPE_ABSENT = -1 };
+
+// TYPE_NAME_BYTES, for the sizes of arrays.
+#define FORMAT_BYTES(name, text, code, elements, bytes) TYPE_##name##_BYTES = (bytes),
+enum { ALL_FORMATS(FORMAT_BYTES) };
+
+#endif

@@ -1,0 +1,44 @@
+// An attention problem, and the two engines that solve it.
+#ifndef CLA_ATTENTION_H
+#define CLA_ATTENTION_H
+
+#include "ops/attention/scores.h"
+#include "ops/operations.h"
+
+#include <clattn/attention.h>
+
+// What attention was prepared for, and the kernels that it has resolved so far, by their form.
+enum { CLA_FORWARD_FORMS = 4, CLA_BACKWARD_FORMS = 32 };
+typedef struct {
+    clattn_attention_desc desc;
+    const cla_choice *prefill[CLA_FORWARD_FORMS], *decode[CLA_FORWARD_FORMS],
+        *backward[CLA_BACKWARD_FORMS];
+} cla_attention_plan;
+
+// Checked views, shaped as in clattn_attention_args.
+typedef struct {
+    cla_view q, k, v, out, weights, lse; // lse is [B, H, Lq, 1]
+    cla_scores scores;
+    cla_attention_plan *plan;
+} cla_problem;
+
+// Checks the plan's description, fills in its defaults and compiles its everyday kernels.
+void cla_attention_prepare(cla_call *call, cla_attention_plan *plan);
+
+// Binds the optional outputs.
+void cla_bind_extra_outputs(cla_call *call, const clattn_tensor *weights, const clattn_tensor *lse,
+                            const cla_sizes *sizes, cla_problem *problem);
+
+// [1, B, H, Lq] as [B, H, Lq, 1], which lines up with the output.
+cla_view cla_per_row(cla_view view);
+
+void cla_attend(cla_call *call, const cla_problem *problem);
+
+// The fused engine's parts of the two above.
+void cla_fused_prepare(cla_call *call, cla_attention_plan *plan);
+void cla_fused_attend(cla_call *call, const cla_problem *given);
+
+// Launches every kernel of the plan's forward pass.
+void cla_attention_warm_up(cla_call *call, cla_attention_plan *plan);
+
+#endif

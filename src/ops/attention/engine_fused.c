@@ -1,0 +1,188 @@
+// The fused engine: chooses a kernel, and how to deal rows and keys out to its work-groups.
+#include "ops/attention/fused.h"
+#include "ops/attention/slices.h"
+
+enum {
+    MIN_SPLIT_LENGTH = 128,
+    MAX_GPU_WALK = 65536, // more would make one work-group alone a risk to a watchdog
+};
+
+cla_request cla_request_of(const cla_problem *problem)
+{
+    const int flags = problem->scores.params.flags;
+    return (cla_request){problem->q.dtype, problem->k.dtype, (int32_t)problem->q.shape[3],
+                         (int32_t)problem->v.shape[3],
+                         .form = flags & SCORE_SHAW   ? CLA_GENERAL_FORM | CLA_SHAW_FORM
+                                 : flags & SCORE_RARE ? CLA_GENERAL_FORM
+                                                      : 0};
+}
+
+// The kernel for `rows` rows of each key head.
+static const cla_choice *choose(cla_call *call, cla_attention_plan *plan, cla_request request,
+                                int64_t rows)
+{
+    cla_tile tile;
+    const bool can_prefill = cla_can_serve(call->context, &cla_op_prefill, &request, &tile);
+    if ((!can_prefill || rows < tile.fewest_rows) &&
+        cla_can_serve(call->context, &cla_op_decode, &request, NULL))
+        return cla_resolve(call, &plan->decode[request.form], &cla_op_decode, request);
+    return can_prefill ? cla_resolve(call, &plan->prefill[request.form], &cla_op_prefill, request)
+                       : NULL;
+}
+
+void cla_fused_prepare(cla_call *call, cla_attention_plan *plan)
+{
+    const clattn_attention_desc *desc = &plan->desc;
+    const cla_request request = {desc->dtype, desc->kv_dtype, (int32_t)desc->head_size,
+                                 (int32_t)desc->value_size};
+    choose(call, plan, request, INT64_MAX);
+    choose(call, plan, request, 1);
+    cla_kernel_prepare(call, &cla_source_combine_splits);
+}
+
+const cla_choice *cla_fused_choose(cla_call *call, const cla_problem *problem)
+{
+    return choose(call, problem->plan, cla_request_of(problem),
+                  problem->scores.params.group * problem->q.shape[2]);
+}
+
+int32_t cla_rows_per_tile(const cla_call *call, const cla_tile *tile, const cla_problem *problem)
+{
+    const int64_t rows = problem->scores.params.group * problem->q.shape[2],
+                  pairs = problem->k.shape[0] * problem->k.shape[1];
+    const int64_t tiles =
+        cla_max(CEIL_DIV(rows, tile->tile_rows), CEIL_DIV(cla_wanted_groups(call->context), pairs));
+    return (int32_t)ROUND_UP(CEIL_DIV(rows, tiles), tile->row_step);
+}
+
+attention_params cla_fused_params(const cla_problem *problem)
+{
+    return (attention_params){problem->scores.params,
+                              cla_view_params(&problem->q),
+                              cla_view_params(&problem->k),
+                              cla_view_params(&problem->v),
+                              cla_view_params(&problem->out),
+                              cla_view_params(&problem->lse),
+                              .splits = 1,
+                              .value_size = (i32)problem->v.shape[3]};
+}
+
+cla_problem cla_contiguous_inputs(cla_call *call, const cla_problem *problem)
+{
+    cla_problem contiguous = *problem;
+    contiguous.q = cla_input_as(call, &problem->q, problem->q.dtype, CLA_CONTIGUOUS_ROWS);
+    contiguous.k = cla_input_as(call, &problem->k, problem->k.dtype, CLA_CONTIGUOUS_ROWS);
+    contiguous.v = cla_input_as(call, &problem->v, problem->v.dtype, CLA_CONTIGUOUS_ROWS);
+    return contiguous;
+}
+
+int64_t cla_most_splits(const cla_call *call, int64_t groups, int64_t length, int64_t split_bytes)
+{
+    const int64_t for_watchdog =
+        call->context->shape == CLATTN_KERNEL_SHAPE_GPU ? CEIL_DIV(length, MAX_GPU_WALK) : 1;
+    return cla_min(cla_max(CEIL_DIV(cla_wanted_groups(call->context), groups), for_watchdog),
+                   cla_scratch_budget(call) / split_bytes);
+}
+
+int32_t cla_splits_worth_making(int64_t most, int64_t length)
+{
+    return (int32_t)cla_max(cla_min(most, length / MIN_SPLIT_LENGTH), 1);
+}
+
+cla_view cla_row_totals(cla_call *call, const cla_view *out, int64_t splits)
+{
+    return cla_view_scratch(call, CLATTN_F32,
+                            CLA_SHAPE(splits, out->shape[0], out->shape[1], 2 * out->shape[2]),
+                            "row totals");
+}
+
+void cla_fused_launch(cla_call *call, const cla_choice *choice, const cla_problem *problem,
+                      const cla_view *totals)
+{
+    if (!cla_ok(call))
+        return;
+    attention_params params = cla_fused_params(problem);
+    params.wants_totals = cla_present(totals);
+    const score_params *score = &params.score;
+    const int64_t *out = problem->out.shape;
+    const int64_t rows = (int64_t)score->group * score->queries,
+                  pairs = score->items * problem->k.shape[1];
+    params.tile_rows = cla_rows_per_tile(call, &choice->tile, problem);
+    const int64_t groups = pairs * CEIL_DIV(rows, params.tile_rows),
+                  most = cla_most_splits(
+                      call, groups, score->keys,
+                      cla_bytes(CLATTN_F32, CLA_SHAPE(out[0], out[1], out[2], out[3] + 2)));
+    cla_view parts = {0}, part_totals = {0};
+    if (most > 1) {
+        parts = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(most * out[0], out[1], out[2], out[3]),
+                                 "partial results");
+        part_totals = cla_row_totals(call, &problem->out, most);
+    }
+    params.splits = cla_splits_worth_making(most, score->keys);
+
+    const double flops =
+        2.0 * params.tile_rows * score->keys * (double)(problem->q.shape[3] + out[3]);
+    attention_buffers buffers = {problem->scores.buffers,    .q = problem->q.buffer,
+                                 .k = problem->k.buffer,     .v = problem->v.buffer,
+                                 .out = problem->out.buffer, .lse = problem->lse.buffer,
+                                 .totals = totals->buffer};
+    cla_work work = {cla_use(call, choice),
+                     groups * params.splits,
+                     flops / params.splits,
+                     CLA_PARAMS(params),
+                     &buffers,
+                     sizeof buffers};
+    if (params.splits == 1) {
+        cla_launch(call, &work);
+        return;
+    }
+    // Each split is a whole attention without the sinks, which count once, when the splits join.
+    attention_params partial = params;
+    partial.score.flags &= ~SCORE_SINKS;
+    partial.out = cla_view_params(&parts);
+    partial.lse.type = TYPE_ABSENT;
+    partial.split_stride = cla_elements(out);
+    partial.wants_totals = true;
+    work.params = &partial;
+    buffers.out = parts.buffer;
+    buffers.totals = part_totals.buffer;
+    cla_launch(call, &work);
+    cla_launch(
+        call,
+        &(cla_work){cla_kernel_plain(call, &cla_source_combine_splits), out[0] * out[1] * out[2],
+                    CLA_PARAMS(params),
+                    CLA_BUFFERS(combine_buffers, problem->scores.buffers, .parts = parts.buffer,
+                                .part_totals = part_totals.buffer, .out = problem->out.buffer,
+                                .lse = problem->lse.buffer, .totals = totals->buffer)});
+}
+
+void cla_fused_attend(cla_call *call, const cla_problem *given)
+{
+    const int mark = cla_scratch_mark(call);
+    cla_problem contiguous = cla_contiguous_inputs(call, given);
+    const cla_choice *choice = cla_fused_choose(call, &contiguous);
+    if (!choice) {
+        cla_scratch_rewind(call, mark);
+        cla_attend_in_slices(call, given, cla_matmul);
+        return;
+    }
+    contiguous.out = cla_output_as(call, &given->out, given->out.dtype, CLA_CONTIGUOUS_ROWS);
+    const cla_problem *problem = &contiguous;
+    const int64_t *out = problem->out.shape;
+    const bool uniform = problem->scores.params.flags & SCORE_UNIFORM;
+    const attention_params params = cla_fused_params(problem);
+    const cla_view totals = uniform ? cla_row_totals(call, &problem->out, 1) : (cla_view){0};
+    cla_fused_launch(call, choice, problem, &totals);
+    if (uniform)
+        cla_launch(call,
+                   &(cla_work){cla_kernel_plain(call, &cla_source_fill_empty_rows),
+                               out[0] * out[1] * out[2],
+                               2.0 * params.score.keys * params.value_size, CLA_PARAMS(params),
+                               CLA_BUFFERS(empty_rows_buffers, problem->scores.buffers,
+                                           .v = problem->v.buffer, .out = problem->out.buffer,
+                                           .totals = totals.buffer)});
+    cla_deliver(call, &problem->out, &given->out);
+    cla_scratch_rewind(call, mark);
+    if (cla_present(&given->weights))
+        cla_weights_in_slices(call, given);
+}

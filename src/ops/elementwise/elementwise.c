@@ -1,0 +1,165 @@
+#include "ops/elementwise/elementwise.h"
+
+#include <clattn/training.h>
+
+#include <string.h>
+
+void cla_copy(cla_call *call, const cla_view *source, const cla_view *target)
+{
+    if (cla_elements(target->shape) == 0)
+        return;
+    copy_params params = {.source = cla_view_params(source), .target = cla_view_params(target)};
+    params.source.type = cla_present(source) ? source->dtype : target->dtype;
+    if (cla_present(source))
+        memcpy(params.source_shape, source->shape, sizeof params.source_shape);
+    cla_launch_grid(
+        call, &params.grid, target->shape,
+        (cla_work){cla_kernel_plain(call, &cla_source_copy), CLA_PARAMS(params),
+                   CLA_BUFFERS(copy_buffers, .source = source->buffer, .target = target->buffer)});
+}
+
+void cla_zero(cla_call *call, const cla_view *target)
+{
+    cla_copy(call, &(cla_view){0}, target);
+}
+
+static bool has_layout(cla_view view, cla_layout layout)
+{
+    switch (layout) {
+    case CLA_CONTIGUOUS_ROWS:
+        return view.shape[3] <= 1 || view.stride[3] == 1;
+    case CLA_EVEN_ROWS:
+        return cla_flatten_rows(&view);
+    case CLA_PACKED:
+        return cla_is_packed(&view);
+    default:
+        return true;
+    }
+}
+
+cla_view cla_output_as(cla_call *call, const cla_view *view, int32_t dtype, cla_layout layout)
+{
+    if (!cla_present(view) || (view->dtype == dtype && has_layout(*view, layout)))
+        return *view;
+    cla_view temporary = cla_view_scratch(call, dtype, view->shape, view->name);
+    temporary.rank = view->rank;
+    return temporary;
+}
+
+void cla_deliver(cla_call *call, const cla_view *written, const cla_view *view)
+{
+    if (written->buffer != view->buffer)
+        cla_copy(call, written, view);
+}
+
+cla_view cla_input_as(cla_call *call, const cla_view *view, int32_t dtype, cla_layout layout)
+{
+    const cla_view usable = cla_output_as(call, view, dtype, layout);
+    cla_deliver(call, view, &usable);
+    return usable;
+}
+
+cla_view cla_zeroed_sum(cla_call *call, const cla_view *view)
+{
+    const cla_view sum = cla_output_as(call, view, CLATTN_F32, CLA_EVEN_ROWS);
+    cla_zero(call, &sum);
+    return sum;
+}
+
+void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target)
+{
+    accumulate_params params = {
+        .source = cla_view_params(source), .target = cla_view_params(target), .scale = scale};
+    for (int axis = 0; axis < 4; axis++)
+        params.summed[axis] = target->shape[axis] == 1 ? source->shape[axis] : 1;
+    cla_launch_grid(call, &params.grid, target->shape,
+                    (cla_work){cla_kernel_plain(call, &cla_source_accumulate), CLA_PARAMS(params),
+                               CLA_BUFFERS(accumulate_buffers, .source = source->buffer,
+                                           .target = target->buffer)});
+}
+
+cla_view cla_padded_copy(cla_call *call, const cla_view *view, int64_t rows, int64_t columns)
+{
+    const cla_view copy = cla_view_scratch(
+        call, CLATTN_F32, CLA_SHAPE(view->shape[0], view->shape[1], rows, columns), view->name);
+    cla_copy(call, view, &copy);
+    return copy;
+}
+
+void cla_unpad(cla_call *call, const cla_view *array, const cla_view *target)
+{
+    if (cla_present(target))
+        cla_copy(call, array, target);
+}
+
+cla_view cla_owned_copy(cla_call *call, const cla_view *view, int32_t dtype)
+{
+    cla_view copy = cla_view_create(call, dtype, view->shape, view->name);
+    copy.rank = view->rank;
+    cla_copy(call, view, &copy);
+    return copy;
+}
+
+dropout_params cla_dropout_params(cla_call *call, const clattn_dropout_pattern *pattern)
+{
+    const double probability = pattern->probability;
+    if (!cla_require(call, probability >= 0 && probability < 1,
+                     "the dropout probability is %g; it must be at least 0 and below 1",
+                     probability))
+        return (dropout_params){0};
+    return (dropout_params){pattern->seed, pattern->stream, (u32)(probability * 0x1p32),
+                            (float)(1 / (1 - probability))};
+}
+
+void cla_add_dropout(cla_call *call, const cla_view *x, const cla_view *addend,
+                     const dropout_params *dropout, int64_t first_row, const cla_view *out)
+{
+    const cla_view repeated = addend ? cla_broadcast(*addend, out->shape) : (cla_view){0};
+    add_dropout_params params = {.x = cla_view_params(x),
+                                 .addend = cla_view_params(&repeated),
+                                 .out = cla_view_params(out),
+                                 .dropout = dropout ? *dropout : (dropout_params){0},
+                                 .first_row = first_row};
+    cla_launch_grid(call, &params.grid, out->shape,
+                    (cla_work){cla_kernel_plain(call, &cla_source_add_dropout), CLA_PARAMS(params),
+                               CLA_BUFFERS(add_dropout_buffers, .x = x->buffer,
+                                           .addend = repeated.buffer, .out = out->buffer)});
+}
+
+bool cla_expect_like(cla_call *call, const cla_view *view, const cla_view *model)
+{
+    return cla_require(
+        call, !cla_present(view) || memcmp(view->shape, model->shape, sizeof view->shape) == 0,
+        "%s has shape %s; expected that of %s, %s", view->name, CLA_SHAPE_OF(view), model->name,
+        CLA_SHAPE_OF(model));
+}
+
+clattn_status clattn_dropout(clattn_context *context, const clattn_tensor *x,
+                             const clattn_dropout_pattern *pattern, const clattn_tensor *out,
+                             const clattn_sync *sync)
+{
+    cla_call call;
+    cla_begin(&call, context, sync);
+    const cla_view input = cla_bind(&call, x, "x", CLA_IN),
+                   output = cla_bind(&call, out, "out", CLA_OUT);
+    if (cla_given(&call, pattern) && cla_expect_like(&call, &output, &input)) {
+        const dropout_params dropout = cla_dropout_params(&call, pattern);
+        cla_add_dropout(&call, &input, NULL, &dropout, 0, &output);
+    }
+    return cla_end(&call);
+}
+
+clattn_status clattn_accumulate(clattn_context *context, const clattn_tensor *source, float scale,
+                                const clattn_tensor *target, const clattn_sync *sync)
+{
+    cla_call call;
+    cla_begin(&call, context, sync);
+    const cla_view from = cla_bind(&call, source, "source", CLA_IN),
+                   to = cla_bind(&call, target, "target", CLA_IN | CLA_OUT);
+    const cla_view spread = cla_broadcast(to, from.shape);
+    if (cla_require(&call, memcmp(spread.shape, from.shape, sizeof from.shape) == 0,
+                    "target has shape %s, which does not broadcast to that of source, %s",
+                    CLA_SHAPE_OF(&to), CLA_SHAPE_OF(&from)))
+        cla_accumulate(&call, &from, scale, &to);
+    return cla_end(&call);
+}

@@ -1,0 +1,117 @@
+// The public linear layer.
+#include "ops/linear/projection.h"
+
+#include <clattn/training.h>
+
+#include <stdlib.h>
+
+struct clattn_linear {
+    clattn_context *context;
+    cla_projection projection;
+};
+
+clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_desc *desc,
+                                   clattn_linear **linear)
+{
+    cla_call call;
+    clattn_linear_desc own;
+    cla_begin(&call, context, NULL);
+    cla_read(&call, desc, &own);
+    cla_known_flags(&call, own.flags, 0, "desc->flags");
+    cla_expect_float_type(&call, own.weight_dtype, "weight_dtype");
+    const clattn_engine engine = cla_choose_engine(&call, own.engine);
+    const cla_view weight = cla_bind(&call, &own.weight, "weight", CLA_IN);
+    const cla_view bias = cla_bind(&call, &own.bias, "bias", CLA_IN | CLA_OPTIONAL);
+    cla_expect_matrix(&call, &weight, "[N, K]");
+    cla_expect_shape(&call, &bias, "[N]", CLA_SHAPE(1, 1, 1, weight.shape[2]));
+    clattn_linear *made = cla_given(&call, linear) ? cla_allocate(&call, 1, sizeof *made) : NULL;
+    if (made) {
+        made->context = cla_context_retain(context);
+        made->projection = cla_projection_create(&call, engine, own.weight_dtype, weight.shape[3],
+                                                 weight.shape[2]);
+        cla_projection_store(&call, &made->projection, &weight, &bias);
+    }
+    if (cla_end(&call) != CLATTN_OK)
+        clattn_linear_destroy(made);
+    if (linear)
+        *linear = cla_ok(&call) ? made : NULL;
+    return call.status;
+}
+
+void clattn_linear_destroy(clattn_linear *linear)
+{
+    if (!linear)
+        return;
+    cla_projection_release(&linear->projection);
+    clattn_context_destroy(linear->context);
+    free(linear);
+}
+
+static bool check_shapes(cla_call *call, const cla_projection *projection, const cla_view *x,
+                         const cla_view *out)
+{
+    const int64_t *size = x->shape;
+    cla_expect_shape(call, x, "[..., K]", CLA_SHAPE(size[0], size[1], size[2], projection->inputs));
+    return cla_expect_shape(call, out, "[..., N]",
+                            CLA_SHAPE(size[0], size[1], size[2], projection->outputs));
+}
+
+clattn_status clattn_linear_run(clattn_linear *linear, const clattn_tensor *x,
+                                const clattn_tensor *out, const clattn_sync *sync)
+{
+    cla_call call;
+    if (cla_begin_on(&call, linear, sync)) {
+        const cla_view input = cla_bind(&call, x, "x", CLA_IN),
+                       output = cla_bind(&call, out, "out", CLA_OUT);
+        if (check_shapes(&call, &linear->projection, &input, &output))
+            cla_project(&call, &linear->projection, &input, &output, NULL);
+    }
+    return cla_end(&call);
+}
+
+static bool check_parameters(cla_call *call, const cla_projection *projection,
+                             const cla_view *weight, const cla_view *bias)
+{
+    cla_expect_shape(call, weight, "[N, K]",
+                     CLA_SHAPE(1, 1, projection->outputs, projection->inputs));
+    return cla_expect_shape(call, bias, "[N]", CLA_SHAPE(1, 1, 1, projection->outputs));
+}
+
+clattn_status clattn_linear_set_weights(clattn_linear *linear, const clattn_tensor *weight,
+                                        const clattn_tensor *bias, const clattn_sync *sync)
+{
+    cla_call call;
+    if (cla_begin_on(&call, linear, sync)) {
+        const cla_view new_weight = cla_bind(&call, weight, "weight", CLA_IN | CLA_OPTIONAL);
+        const cla_view new_bias = cla_bind(&call, bias, "bias", CLA_IN | CLA_OPTIONAL);
+        if (check_parameters(&call, &linear->projection, &new_weight, &new_bias))
+            cla_projection_store(&call, &linear->projection, &new_weight, &new_bias);
+    }
+    return cla_end(&call);
+}
+
+clattn_status clattn_linear_backward(clattn_linear *linear, const clattn_tensor *x,
+                                     const clattn_linear_grads *grads, const clattn_sync *sync)
+{
+    cla_call call;
+    clattn_linear_grads own;
+    if (!cla_begin_on(&call, linear, sync) || !cla_read(&call, grads, &own) ||
+        !cla_known_flags(&call, own.flags, 0, "grads->flags"))
+        return cla_end(&call);
+    const cla_view input = cla_bind(&call, x, "x", CLA_IN),
+                   upstream = cla_bind(&call, &own.out, "the gradient of out", CLA_IN);
+    cla_view targets[3], sums[3];
+    targets[0] = cla_bind(&call, &own.x, "the gradient of x", CLA_GRADIENT);
+    targets[1] = cla_bind(&call, &own.weight, "the gradient of weight", CLA_GRADIENT);
+    targets[2] = cla_bind(&call, &own.bias, "the gradient of bias", CLA_GRADIENT);
+    check_shapes(&call, &linear->projection, &input, &upstream);
+    cla_expect_like(&call, &targets[0], &input);
+    check_parameters(&call, &linear->projection, &targets[1], &targets[2]);
+    for (int i = 0; i < 3; i++)
+        sums[i] = cla_zeroed_sum(&call, &targets[i]);
+    cla_project_backward(&call, &linear->projection, &input, &upstream, &sums[0], &sums[1],
+                         &sums[2]);
+    for (int i = 0; i < 3; i++)
+        cla_deliver(&call, &sums[i], &targets[i]);
+    return cla_end(&call);
+}

@@ -1,0 +1,107 @@
+#include "ops/linear/matmul.h"
+
+#include "runtime/blas.h"
+
+// Up to this many rows, a GPU tile would be mostly padding.
+enum { MATVEC_LIMIT = 8 };
+
+static const cla_choice *choose(cla_call *call, bool few_rows)
+{
+    const cla_request request = {0};
+    few_rows = few_rows && cla_can_serve(call->context, &cla_op_matvec, &request, NULL);
+    return cla_resolve(call, NULL, few_rows ? &cla_op_matvec : &cla_op_matmul, request);
+}
+
+static void multiply(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *bias,
+                     const cla_view *c, bool accumulate)
+{
+    if (!cla_ok(call) || cla_elements(c->shape) == 0)
+        return;
+    const matmul_params params = {cla_view_params(a),      cla_view_params(b),
+                                  cla_view_params(c),      cla_view_params(bias),
+                                  .m = c->shape[2],        .n = c->shape[3],
+                                  .k = a->shape[3],        .inner_batch = (i32)c->shape[1],
+                                  .accumulate = accumulate};
+    const cla_choice *choice = choose(call, params.m <= MATVEC_LIMIT && b->stride[3] == 1);
+    if (!choice)
+        return;
+    const int64_t tiles =
+        CEIL_DIV(params.m, choice->tile.tile_rows) * CEIL_DIV(params.n, choice->tile.tile_columns);
+    cla_launch(call, &(cla_work){cla_use(call, choice), c->shape[0] * c->shape[1] * tiles,
+                                 2.0 * choice->tile.tile_rows * choice->tile.tile_columns *
+                                     (double)params.k,
+                                 CLA_PARAMS(params),
+                                 CLA_BUFFERS(matmul_buffers, .a = a->buffer, .b = b->buffer,
+                                             .c = c->buffer, .bias = bias->buffer)});
+}
+
+void cla_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
+                bool accumulate)
+{
+    multiply(call, a, b, &(cla_view){0}, c, accumulate);
+}
+
+void cla_matmul_bias(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *bias,
+                     const cla_view *c)
+{
+    multiply(call, a, b, bias, c, false);
+}
+
+void cla_matmul_prepare(cla_call *call)
+{
+    choose(call, false);
+    choose(call, true);
+}
+
+cla_product *cla_product_of(clattn_engine engine)
+{
+    return engine == CLATTN_ENGINE_CLBLAST ? cla_blas_matmul : cla_matmul;
+}
+
+bool cla_blas_may_pad(const cla_call *call)
+{
+    return !call->context->square_blas_tiles;
+}
+
+static bool suits_blas(const cla_view *view, int64_t rows, int64_t columns)
+{
+    return view->dtype == CLATTN_F32 && view->offset == 0 && view->shape[2] == rows &&
+           view->shape[3] == columns && cla_is_packed(view);
+}
+
+static cla_view blas_operand(cla_call *call, const cla_view *view, int64_t rows, int64_t depth)
+{
+    const cla_view flipped = cla_transposed(*view);
+    if (suits_blas(view, rows, depth) || suits_blas(&flipped, depth, rows))
+        return *view;
+    return view->stride[2] == 1 ? cla_transposed(cla_padded_copy(call, &flipped, depth, rows))
+                                : cla_padded_copy(call, view, rows, depth);
+}
+
+void cla_blas_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
+                     bool accumulate)
+{
+    enum { ALWAYS_DIRECT = 64 * 64 * 64 }; // no tuning sends less to the kernel that has the faults
+    if (!cla_ok(call) || cla_elements(c->shape) == 0)
+        return;
+    const int mark = cla_scratch_mark(call);
+    const int64_t k = ROUND_UP(cla_max(a->shape[3], 1), CLA_BLAS_DEPTH_STEP);
+    const int64_t step =
+        cla_blas_may_pad(call) && cla_times(c->shape[2] * c->shape[3], k) >= ALWAYS_DIRECT
+            ? CLA_BLAS_LARGEST_TILE
+            : 1;
+    const int64_t m = ROUND_UP(c->shape[2], step), n = ROUND_UP(c->shape[3], step);
+    const cla_view left = blas_operand(call, a, m, k), right = blas_operand(call, b, n, k);
+    const cla_view product =
+        !accumulate && suits_blas(c, m, n)
+            ? *c
+            : cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(c->shape[0], c->shape[1], m, n),
+                               c->name);
+    cla_sgemm(call, &left, &right, &product);
+    const cla_view result = cla_narrow(cla_narrow(product, 2, 0, c->shape[2]), 3, 0, c->shape[3]);
+    if (accumulate)
+        cla_accumulate(call, &result, 1, c);
+    else
+        cla_deliver(call, &result, c);
+    cla_scratch_rewind(call, mark);
+}

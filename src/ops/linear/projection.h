@@ -1,0 +1,48 @@
+// Weights in the layout that their engine reads, and the product with them.
+#ifndef CLA_PROJECTION_H
+#define CLA_PROJECTION_H
+
+#include "ops/elementwise/elementwise.h"
+
+// A part of a projection starts at a multiple of this, the widest panel.
+enum { CLA_PROJECTION_STEP = 32 };
+
+typedef struct {
+    clattn_engine engine;
+    int64_t inputs, outputs;
+    int panel_width;  // of the fused engine on CPU devices; otherwise 0
+    cla_view weights; // [1, panels, inputs, panel_width], or [1, 1, outputs, padded inputs]
+    cla_view bias;    // f32, padded to the step; zeros if there is none
+} cla_projection;
+
+// Compiles the kernels and allocates zeroed weights. Release it even after a failure.
+cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype,
+                                     int64_t inputs, int64_t outputs);
+void cla_projection_release(const cla_projection *projection);
+
+// Some of the outputs, sharing the memory of the whole.
+cla_projection cla_projection_part(const cla_projection *whole, int64_t first, int64_t outputs);
+
+// Stores weight [outputs, inputs] and bias [outputs], each if present.
+void cla_projection_store(cla_call *call, const cla_projection *projection, const cla_view *weight,
+                          const cla_view *bias);
+
+// Outputs from `first_output` on are keys and values, which nothing reads past an item's length.
+typedef struct {
+    cla_view lengths; // i32 [B]
+    int64_t first_output;
+} cla_padding;
+
+// out [1, B, L, outputs] = x W^T + bias. `padding` may be NULL.
+void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x,
+                 const cla_view *out, const cla_padding *padding);
+
+// Launches every kernel that cla_project() can use, for activations of f32 and of `dtype`.
+void cla_projection_warm_up(cla_call *call, const cla_projection *projection, int32_t dtype);
+
+// Adds to those of the three gradients that are present, which come from cla_zeroed_sum().
+void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x,
+                          const cla_view *out_grad, const cla_view *x_grad,
+                          const cla_view *weight_grad, const cla_view *bias_grad);
+
+#endif

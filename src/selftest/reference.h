@@ -1,0 +1,64 @@
+// What every operation means, in plain float64 loops. It shares no code with the kernels.
+#ifndef CLA_REFERENCE_H
+#define CLA_REFERENCE_H
+
+#include "selftest/trial.h"
+
+void cla_reference_philox(uint32_t counter[4], const uint32_t key[2]);
+
+// 0, or 1 / (1 - p), for the element at these coordinates.
+double cla_reference_dropout(const clattn_dropout_pattern *pattern, const int64_t at[4]);
+
+double cla_reference_sinusoid(int64_t position, int64_t column, int64_t width, double base);
+
+// Rotates x [B, H, L, D] in place; token i of item b stands at positions[b, i], or at i + offset.
+void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const cla_array *positions,
+                        int64_t offset);
+
+// x [1, B, L, K] times weight [N, K] transposed, plus the bias if present.
+cla_array cla_reference_linear(cla_trial *trial, const cla_array *x, const cla_array *weight,
+                               const cla_array *bias);
+
+// The tensors of clattn_scores, in its order.
+enum {
+    CLA_VALID_LENS, // [B, 1, Lq or 1, 1]
+    CLA_KEYS_SHOWN, // [B, 1, 1, Lk]
+    CLA_KEEP_MASK,
+    CLA_IGNORE_MASK,
+    CLA_ADDED_BIAS,
+    CLA_ALIBI_SLOPES,
+    CLA_T5_BIAS,
+    CLA_SHAW_KEYS,
+    CLA_SHAW_VALUES,
+    CLA_SINK_LOGITS,
+    CLA_SCORE_TENSORS
+};
+
+typedef struct {
+    cla_array q, k, v;
+    clattn_scores options; // only its numbers are read
+    cla_array tensors[CLA_SCORE_TENSORS];
+} cla_reference_attention;
+
+// One row: weights [Lk] and out [Dv]. Returns the log-sum-exp.
+double cla_reference_row(const cla_reference_attention *attention, int64_t b, int64_t h, int64_t i,
+                         double *weights, double *out);
+
+typedef struct {
+    cla_array out, weights, lse;
+} cla_reference_result;
+cla_reference_result
+cla_reference_attend(cla_trial *trial, const cla_reference_attention *attention, bool keep_weights);
+
+typedef struct {
+    cla_array inputs[3], weights[4], biases[4];
+    int64_t heads, kv_heads;
+    const clattn_rotary *rotary;
+    cla_array positions;
+    cla_reference_attention attention; // its q, k and v are not read
+} cla_reference_layer;
+
+// [1, B, Lq, Eo]
+cla_array cla_reference_run_layer(cla_trial *trial, const cla_reference_layer *layer);
+
+#endif
