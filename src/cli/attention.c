@@ -8,6 +8,7 @@ typedef struct {
     clattn_scores scores;
     clattn_attention_grads grads;
     clattn_score_grads score_grads;
+    gradient_set files;
 } attention_job;
 
 static void release_plan(void *plan)
@@ -15,87 +16,89 @@ static void release_plan(void *plan)
     clattn_attention_destroy(plan);
 }
 
-static void run(void *state)
+static void run(session *cli, void *state)
 {
     const attention_job *job = state;
-    check(clattn_attention_run(job->plan, &job->args, &job->scores, NULL), NULL);
+    check(cli, clattn_attention_run(job->plan, &job->args, &job->scores, NULL), NULL);
     if (job->grads.out.rank != 0)
-        check(clattn_attention_backward(job->plan, &job->args, &job->scores, &job->grads,
+        check(cli,
+              clattn_attention_backward(job->plan, &job->args, &job->scores, &job->grads,
                                         &job->score_grads, NULL),
               NULL);
 }
 
 // A tensor as [B, heads, L, size]; `heads` is 0 if it is stored so.
-static clattn_tensor by_head(const char *flag, clattn_tensor tensor, int64_t heads)
+static clattn_tensor by_head(session *cli, const char *flag, clattn_tensor tensor, int64_t heads)
 {
     if (heads)
-        return split_heads(flag, tensor, heads);
-    expect_rank(flag, tensor, 4, 4, "[B, heads, L, size], or [B, L, heads*size] with --heads");
+        return split_heads(cli, flag, tensor, heads);
+    expect_rank(cli, flag, tensor, 4, 4, "[B, heads, L, size], or [B, L, heads*size] with --heads");
     return tensor;
 }
 
-static clattn_tensor read_input(const char *flag, int64_t heads)
+static clattn_tensor read_input(session *cli, const char *flag, int64_t heads)
 {
-    required_option(flag);
-    return by_head(flag, device_input(flag), heads);
+    required_option(cli, flag);
+    return by_head(cli, flag, device_input(cli, flag), heads);
 }
 
 // A gradient for an input that was stored with its heads merged, unless `heads` is 0.
-static clattn_tensor input_gradient(const char *flag, clattn_tensor input, int64_t heads)
+static clattn_tensor input_gradient(session *cli, gradient_set *set, const char *flag,
+                                    clattn_tensor input, int64_t heads)
 {
     const int64_t *shape = input.shape;
     const clattn_tensor stored =
         heads ? clattn_device_tensor(NULL, CLATTN_F32,
                                      CLATTN_SHAPE(shape[0], shape[2], heads * shape[3]))
               : input;
-    return by_head(flag, gradient_for(flag, stored), heads);
+    return by_head(cli, flag, gradient_for(cli, set, flag, stored), heads);
 }
 
-static void prepare_backward(attention_job *job, int64_t heads, int64_t kv_heads)
+static void prepare_backward(session *cli, attention_job *job, int64_t heads, int64_t kv_heads)
 {
     job->grads =
-        (clattn_attention_grads){sizeof job->grads, .out = read_input("grad-output", heads)};
-    job->grads.q = input_gradient("q", job->args.q, heads);
-    job->grads.k = input_gradient("k", job->args.k, kv_heads);
-    job->grads.v = input_gradient("v", job->args.v, kv_heads);
-    job->score_grads = score_gradients(&job->scores);
+        (clattn_attention_grads){sizeof job->grads, .out = read_input(cli, "grad-output", heads)};
+    job->grads.q = input_gradient(cli, &job->files, "q", job->args.q, heads);
+    job->grads.k = input_gradient(cli, &job->files, "k", job->args.k, kv_heads);
+    job->grads.v = input_gradient(cli, &job->files, "v", job->args.v, kv_heads);
+    job->score_grads = score_gradients(cli, &job->files, &job->scores);
     if (job->args.lse.rank == 0)
-        job->args.lse = device_output(CLATTN_F32, 3, job->args.q.shape);
+        job->args.lse = device_output(cli, CLATTN_F32, 3, job->args.q.shape);
 }
 
-void attention_command(void)
+void attention_command(session *cli)
 {
-    needs("kv-heads", "heads");
-    needs("t5-max-distance", "t5-bias");
-    check_outputs();
-    const int64_t heads = integer_option("heads", 0, 1, INT32_MAX),
-                  kv_heads = integer_option("kv-heads", heads, 1, INT32_MAX);
-    const clattn_dtype dtype = dtype_option();
-    attention_job job = {.args.struct_size = sizeof job.args, .scores = read_scores()};
+    needs(cli, "kv-heads", "heads");
+    needs(cli, "t5-max-distance", "t5-bias");
+    check_outputs(cli);
+    const int64_t heads = integer_option(cli, "heads", 0, 1, INT32_MAX),
+                  kv_heads = integer_option(cli, "kv-heads", heads, 1, INT32_MAX);
+    const clattn_dtype dtype = dtype_option(cli);
+    attention_job job = {.args.struct_size = sizeof job.args, .scores = read_scores(cli)};
     clattn_attention_args *args = &job.args;
-    args->q = read_input("q", heads);
-    args->k = read_input("k", kv_heads);
-    args->v = read_input("v", kv_heads);
+    args->q = read_input(cli, "q", heads);
+    args->k = read_input(cli, "k", kv_heads);
+    args->v = read_input(cli, "v", kv_heads);
 
     const int64_t *q = args->q.shape, value_size = args->v.shape[3];
-    const clattn_attention_desc desc = {sizeof desc, engine_option(), dtype, dtype,
+    const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype, dtype,
                                         q[3],        value_size};
-    check(clattn_attention_create(context(), &desc, &job.plan), NULL);
-    at_finish(release_plan, job.plan);
+    check(cli, clattn_attention_create(context(cli), &desc, &job.plan), NULL);
+    at_finish(cli, release_plan, job.plan);
     const clattn_tensor out =
-        heads ? device_output(dtype, CLATTN_SHAPE(q[0], q[2], heads * value_size))
-              : device_output(dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));
-    args->out = by_head("output", out, heads);
-    allocate_extras((const int64_t[]){q[0], q[1], q[2], args->k.shape[2]}, &args->weights,
+        heads ? device_output(cli, dtype, CLATTN_SHAPE(q[0], q[2], heads * value_size))
+              : device_output(cli, dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));
+    args->out = by_head(cli, "output", out, heads);
+    allocate_extras(cli, (const int64_t[]){q[0], q[1], q[2], args->k.shape[2]}, &args->weights,
                     &args->lse);
-    if (wants_gradients())
-        prepare_backward(&job, heads, kv_heads);
+    if (wants_gradients(cli))
+        prepare_backward(cli, &job, heads, kv_heads);
 
-    run(&job);
-    if (given("repeat"))
-        upload_scores(&job.scores);
-    time_repeats(run, &job);
-    write_gradients();
-    write_results(out, args->weights, args->lse);
-    report_device(clattn_engine_name(clattn_attention_engine(job.plan)));
+    run(cli, &job);
+    if (given(cli, "repeat"))
+        upload_scores(cli, &job.scores);
+    time_repeats(cli, run, &job);
+    write_gradients(cli, &job.files);
+    write_results(cli, out, args->weights, args->lse);
+    report_device(cli, clattn_engine_name(clattn_attention_engine(job.plan)));
 }

@@ -1,56 +1,56 @@
 #include "cli/commands.h"
-#include "cli/session.h"
+#include "cli/device.h"
 
 #include <stdio.h>
 #include <string.h>
 
 // A rotary layer of one head has every kernel that attention, layer and rope use at that size.
-static void warm_head_size(clattn_engine engine, int64_t size)
+static void warm_head_size(session *cli, clattn_engine engine, int64_t size)
 {
-    const clattn_dtype dtype = dtype_option();
-    const clattn_tensor matrix = clattn_host_tensor(allocate(size * size, sizeof(float)),
+    const clattn_dtype dtype = dtype_option(cli);
+    const clattn_tensor matrix = clattn_host_tensor(allocate(cli, size * size, sizeof(float)),
                                                     CLATTN_F32, CLATTN_SHAPE(size, size));
     const clattn_rotary rotary = {sizeof rotary, .dim = 2};
     const clattn_layer_weights weights = {sizeof weights, 0, matrix, matrix, matrix, matrix};
     const clattn_layer_desc desc = {
         sizeof desc, 0, engine, dtype, dtype, dtype, 1, .rotary = size > 1 ? &rotary : NULL};
     clattn_layer *layer = NULL;
-    check(clattn_layer_create(context(), &desc, &weights, &layer), NULL);
+    check(cli, clattn_layer_create(context(cli), &desc, &weights, &layer), NULL);
     const clattn_status status = clattn_layer_warm_up(layer);
     const clattn_engine used = clattn_layer_engine(layer);
     clattn_layer_destroy(layer);
-    check(status, NULL);
-    report_device(clattn_engine_name(used));
+    check(cli, status, NULL);
+    report_device(cli, clattn_engine_name(used));
 }
 
-static void warm(void)
+static void warm(session *cli)
 {
-    float table[2];
+    float table[2] = {0};
     const clattn_encode_args args = {
         sizeof args, .out = clattn_host_tensor(table, CLATTN_F32, CLATTN_SHAPE(1, 2))};
-    check(clattn_encode(context(), &args, NULL), NULL);
-    const clattn_engine engine = engine_option();
-    warm_head_size(engine, integer_option("head-size", 64, 1, 4096));
-    if (!given("head-size"))
-        warm_head_size(engine, 128);
+    check(cli, clattn_encode(context(cli), &args, NULL), NULL);
+    const clattn_engine engine = engine_option(cli);
+    warm_head_size(cli, engine, integer_option(cli, "head-size", 64, 1, 4096));
+    if (!given(cli, "head-size"))
+        warm_head_size(cli, engine, 128);
 }
 
-void cache_command(void)
+void cache_command(session *cli)
 {
-    if (strcmp(operand(), "warm") == 0)
-        warm();
-    else if (strcmp(operand(), "clear") == 0)
-        check(clattn_program_cache_clear(NULL), NULL);
-    else if (strcmp(operand(), "info") != 0)
-        usage_error("cache has no action '%s'; expected info, warm or clear", operand());
+    if (strcmp(cli->operand, "warm") == 0)
+        warm(cli);
+    else if (strcmp(cli->operand, "clear") == 0)
+        check(cli, clattn_program_cache_clear(NULL), NULL);
+    else if (strcmp(cli->operand, "info") != 0)
+        usage_error(cli, "cache has no action '%s'; expected info, warm or clear", cli->operand);
 
     clattn_program_cache_info info = {sizeof info};
-    check(clattn_program_cache_describe(NULL, &info), NULL);
-    json_object_update_new(report(), json_pack("{s:o, s:I, s:I, s:I}", "path", json_text(info.path),
-                                               "programs", (json_int_t)info.programs, "bytes",
-                                               (json_int_t)info.bytes, "limit_bytes",
-                                               (json_int_t)info.limit_bytes));
-    if (!given("json"))
+    check(cli, clattn_program_cache_describe(NULL, &info), NULL);
+    json_object_update_new(
+        report(cli), json_pack("{s:o, s:I, s:I, s:I}", "path", json_text(info.path), "programs",
+                               (json_int_t)info.programs, "bytes", (json_int_t)info.bytes,
+                               "limit_bytes", (json_int_t)info.limit_bytes));
+    if (!given(cli, "json"))
         printf("%s: %u programs, %.1f of at most %.0f MiB\n",
                *info.path ? info.path : "no cache folder (set CLATTN_CACHE_DIR)", info.programs,
                (double)info.bytes * 0x1p-20, (double)info.limit_bytes * 0x1p-20);

@@ -1,6 +1,6 @@
 #include "cli/canvas.h"
 
-#include "cli/session.h"
+#include "cli/options.h"
 
 #include <cairo-svg.h>
 
@@ -16,18 +16,22 @@
 
 enum { FONT_SIZE = 12, TICK = 4, PNG_SCALE = 2, MAX_CELLS = 1024, BAR_WIDTH = 14, BAR_STEPS = 128 };
 
-static char temporary[PATH_MAX + 32];
-
 bool is_svg(const char *path)
 {
     const char *suffix = strrchr(path, '.');
     return suffix && strcasecmp(suffix, ".svg") == 0;
 }
 
-cairo_t *begin_page(double width, double height)
+static const char *temporary_name(session *cli, const char *path)
 {
-    const char *path = text_option("plot");
-    snprintf(temporary, sizeof temporary, "%s.%ld.tmp", path, (long)getpid());
+    char *name = allocate(cli, PATH_MAX, 1);
+    snprintf(name, PATH_MAX, "%s.%ld.tmp", path, (long)getpid());
+    return name;
+}
+
+cairo_t *begin_page(session *cli, double width, double height)
+{
+    const char *path = text_option(cli, "plot"), *temporary = temporary_name(cli, path);
     cairo_surface_t *surface =
         is_svg(path) ? cairo_svg_surface_create(temporary, width, height)
                      : cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)width * PNG_SCALE,
@@ -43,9 +47,9 @@ cairo_t *begin_page(double width, double height)
     return page;
 }
 
-void end_page(cairo_t *page)
+void end_page(session *cli, cairo_t *page)
 {
-    const char *path = text_option("plot");
+    const char *path = text_option(cli, "plot"), *temporary = temporary_name(cli, path);
     cairo_surface_t *surface = cairo_get_target(page);
     cairo_status_t status = cairo_status(page);
     if (status == CAIRO_STATUS_SUCCESS && !is_svg(path))
@@ -58,7 +62,7 @@ void end_page(cairo_t *page)
     fprintf(stderr, "clattn: --plot: %s could not be written: %s\n", path,
             status ? cairo_status_to_string(status) : strerror(errno));
     unlink(temporary);
-    finish(1);
+    finish(cli, 1);
 }
 
 void draw_text(cairo_t *page, double x, double y, double align, const char *format, ...)

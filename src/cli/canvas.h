@@ -2,6 +2,8 @@
 #ifndef CLI_CANVAS_H
 #define CLI_CANVAS_H
 
+#include "cli/session.h"
+
 #include <cairo.h>
 
 #include <stdbool.h>
@@ -14,10 +16,10 @@ typedef struct {
 
 bool is_svg(const char *path);
 
-cairo_t *begin_page(double width, double height);
+cairo_t *begin_page(session *cli, double width, double height);
 
 // Writes the page to the file of --plot, whole or not at all.
-void end_page(cairo_t *page);
+void end_page(session *cli, cairo_t *page);
 
 // `align` is 0 for text that starts at the point, 0.5 for centred, and 1 for text that ends there.
 void draw_text(cairo_t *page, double x, double y, double align, const char *format, ...)

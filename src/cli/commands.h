@@ -2,15 +2,17 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
-void attention_command(void);
-void layer_command(void);
-void encode_command(void);
-void rope_command(void);
-void devices_command(void);
-void inspect_command(void);
-void cache_command(void);
-void tune_command(void);
-void selftest_command(void);
-void demo_command(void);
+#include "cli/session.h"
+
+void attention_command(session *cli);
+void layer_command(session *cli);
+void encode_command(session *cli);
+void rope_command(session *cli);
+void devices_command(session *cli);
+void inspect_command(session *cli);
+void cache_command(session *cli);
+void tune_command(session *cli);
+void selftest_command(session *cli);
+void demo_command(session *cli);
 
 #endif

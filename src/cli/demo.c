@@ -1,30 +1,30 @@
 #include "cli/commands.h"
-#include "cli/session.h"
-#include "trials/timing.h"
+#include "cli/device.h"
+#include "reference/timing.h"
 
 #include <stdio.h>
 
-static void show(json_t *list, const char *name, cla_trial_body *body, const void *spec,
-                 const cla_timing *timing, clattn_engine engine)
+static void show(session *cli, json_t *list, const char *name, cla_trial_body *body,
+                 const void *spec, const cla_timing *timing, clattn_engine engine)
 {
     double error = 0;
-    check(cla_trial_run((cla_trial_setup){context(), engine, 1}, body, spec, &error), NULL);
+    check(cli, cla_trial_run((cla_trial_setup){context(cli), engine, 1}, body, spec, &error), NULL);
     json_array_append_new(list, json_pack("{s:s, s:f, s:f}", "name", name, "error", error,
                                           "median_ms", timing->median_ms));
-    if (!given("json"))
+    if (!given(cli, "json"))
         printf("  %-62s %8.1e %9.3f\n", name, error, timing->median_ms);
     fflush(stdout);
 }
 
-void demo_command(void)
+void demo_command(session *cli)
 {
-    const clattn_engine engine = engine_option();
+    const clattn_engine engine = engine_option(cli);
     json_t *list = json_array();
-    json_object_set_new(report(), "results", list);
-    if (!given("json"))
+    json_object_set_new(report(cli), "results", list);
+    if (!given(cli, "json"))
         printf("%s, engine %s. The first run compiles kernels; later ones find them cached.\n\n  "
                "%-62s %8s %9s\n",
-               device_name(), running_engine(engine),
+               device_name(cli), running_engine(cli, engine),
                "checked against a float64 reference on the host", "error", "ms");
     fflush(stdout);
 
@@ -39,11 +39,11 @@ void demo_command(void)
                                     .dropout = 0.1, .timer = timer},
                                    {512},
                                    true};
-    show(list, "sinusoids 1000x512 from position 1,000,000", cla_encode_trial, &table, &timing,
+    show(cli, list, "sinusoids 1000x512 from position 1,000,000", cla_encode_trial, &table, &timing,
          engine);
-    show(list, "Dive into Deep Learning's layer, 2x4x100, 5 heads, dropout 0.5", cla_layer_trial,
-         &textbook, &timing, engine);
-    show(list, "PyTorch-style layer, 32x64x512, 8 heads, mask, dropout 0.1", cla_layer_trial,
+    show(cli, list, "Dive into Deep Learning's layer, 2x4x100, 5 heads, dropout 0.5",
+         cla_layer_trial, &textbook, &timing, engine);
+    show(cli, list, "PyTorch-style layer, 32x64x512, 8 heads, mask, dropout 0.1", cla_layer_trial,
          &biased, &timing, engine);
-    report_device(running_engine(engine));
+    report_device(cli, running_engine(cli, engine));
 }

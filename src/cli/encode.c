@@ -2,49 +2,51 @@
 #include "cli/plot.h"
 #include "cli/scores.h"
 
-static void run(void *state)
+static void run(session *cli, void *state)
 {
     const clattn_encode_args *args = state;
-    if (given("shift"))
-        check(clattn_encode_shift(context(), &args->x,
-                                  integer_option("shift", 0, INT64_MIN, INT64_MAX), args->base,
+    if (given(cli, "shift"))
+        check(cli,
+              clattn_encode_shift(context(cli), &args->x,
+                                  integer_option(cli, "shift", 0, INT64_MIN, INT64_MAX), args->base,
                                   &args->out, NULL),
               NULL);
     else
-        check(clattn_encode(context(), args, NULL), NULL);
+        check(cli, clattn_encode(context(cli), args, NULL), NULL);
 }
 
-void encode_command(void)
+void encode_command(session *cli)
 {
-    needs("shift", "x");
-    needs("columns", "plot");
-    excludes("x", "length");
-    excludes("x", "dim");
-    excludes("table", "base");
-    excludes("shift", "table");
-    excludes("shift", "offset");
-    excludes("shift", "dropout");
-    check_outputs();
+    needs(cli, "shift", "x");
+    needs(cli, "columns", "plot");
+    excludes(cli, "x", "length");
+    excludes(cli, "x", "dim");
+    excludes(cli, "table", "base");
+    excludes(cli, "shift", "table");
+    excludes(cli, "shift", "offset");
+    excludes(cli, "shift", "dropout");
+    check_outputs(cli);
     clattn_encode_args args = {sizeof args,
-                               .offset = integer_option("offset", 0, INT64_MIN, INT64_MAX),
-                               .base = base_option(), .dropout = dropout_option()};
-    args.x = device_input("x");
-    args.table = device_input("table");
-    expect_rank("table", args.table, 2, 2, "[max_len, E]");
-    if (given("x")) {
-        args.out = device_output(dtype_option(), args.x.rank, args.x.shape);
+                               .offset = integer_option(cli, "offset", 0, INT64_MIN, INT64_MAX),
+                               .base = base_option(cli), .dropout = dropout_option(cli)};
+    args.x = device_input(cli, "x");
+    args.table = device_input(cli, "table");
+    expect_rank(cli, "table", args.table, 2, 2, "[max_len, E]");
+    if (given(cli, "x")) {
+        args.out = device_output(cli, dtype_option(cli), args.x.rank, args.x.shape);
     } else {
-        required_option("length");
-        if (!given("table"))
-            required_option("dim");
+        required_option(cli, "length");
+        if (!given(cli, "table"))
+            required_option(cli, "dim");
         args.out = device_output(
-            dtype_option(), CLATTN_SHAPE(integer_option("length", 0, 0, INT32_MAX),
-                                         integer_option("dim", args.table.shape[1], 1, INT32_MAX)));
+            cli, dtype_option(cli),
+            CLATTN_SHAPE(integer_option(cli, "length", 0, 0, INT32_MAX),
+                         integer_option(cli, "dim", args.table.shape[1], 1, INT32_MAX)));
     }
-    run(&args);
-    time_repeats(run, &args);
-    if (given("plot"))
-        plot_encoding(download(args.out), args.offset);
-    write_tensor("output", "output", args.out);
-    report_device("fused");
+    run(cli, &args);
+    time_repeats(cli, run, &args);
+    if (given(cli, "plot"))
+        plot_encoding(cli, download(cli, args.out), args.offset);
+    write_tensor(cli, "output", "output", args.out);
+    report_device(cli, "fused");
 }

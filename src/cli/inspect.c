@@ -27,18 +27,18 @@ static json_t *known(int64_t size)
     return size ? json_integer(size) : json_null();
 }
 
-void inspect_command(void)
+void inspect_command(session *cli)
 {
-    clattn_checkpoint *checkpoint = open_checkpoint(operand(), NULL);
+    clattn_checkpoint *checkpoint = open_checkpoint(cli, cli->operand, NULL);
     size_t first = 0;
-    check(clattn_checkpoint_find(checkpoint, "0", &first), NULL);
+    check(cli, clattn_checkpoint_find(checkpoint, "0", &first), NULL);
     json_t *list = json_array();
-    json_object_set_new(report(), "layers", list);
+    json_object_set_new(report(cli), "layers", list);
     for (size_t i = 0; i < clattn_checkpoint_layer_count(checkpoint); i++) {
         clattn_checkpoint_layer info = {sizeof info};
         const clattn_status status = clattn_checkpoint_describe(checkpoint, i, &info);
         if (status != CLATTN_UNSUPPORTED)
-            check(status, NULL);
+            check(cli, status, NULL);
         const char *problem = status == CLATTN_OK ? NULL : clattn_last_error();
         json_array_append_new(
             list, json_pack("{s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:o}", "index",
@@ -48,7 +48,7 @@ void inspect_command(void)
                             known(info.head_size), "cross", (int)info.is_cross, "causal",
                             (int)info.is_causal, "rotary", (int)info.is_rotary, "unsupported",
                             problem ? json_text(problem) : json_null()));
-        if (!given("json"))
+        if (!given(cli, "json"))
             print_layer(i, &info, problem);
     }
 }

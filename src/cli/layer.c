@@ -15,6 +15,7 @@ typedef struct {
     clattn_layer_grads grads;
     clattn_layer_weights weight_grads;
     clattn_score_grads score_grads;
+    gradient_set files;
     int64_t length, step; // no step: one pass
 } layer_job;
 
@@ -29,19 +30,19 @@ static void release_cache(void *cache)
 }
 
 // Narrows the axis that is `from_end` before the last, unless the tensor broadcasts it.
-static void take(const char *flag, clattn_tensor *tensor, int32_t from_end, int64_t length,
-                 int64_t first, int64_t count)
+static void take(session *cli, const char *flag, clattn_tensor *tensor, int32_t from_end,
+                 int64_t length, int64_t first, int64_t count)
 {
     const int32_t axis = tensor->rank - 1 - from_end;
     if (axis < 0 || (tensor->shape[axis] == 1 && length != 1))
         return;
     if (tensor->shape[axis] != length)
-        usage_error("--%s: %s has an axis of %" PRId64 " where x has %" PRId64 " tokens", flag,
-                    text_option(flag), tensor->shape[axis], length);
+        usage_error(cli, "--%s: %s has an axis of %" PRId64 " where x has %" PRId64 " tokens", flag,
+                    text_option(cli, flag), tensor->shape[axis], length);
     *tensor = clattn_tensor_narrow(*tensor, axis, first, count);
 }
 
-static void run_step(const layer_job *job, int64_t first, int64_t count)
+static void run_step(session *cli, const layer_job *job, int64_t first, int64_t count)
 {
     clattn_layer_args args = job->args;
     clattn_scores scores = job->scores;
@@ -64,77 +65,84 @@ static void run_step(const layer_job *job, int64_t first, int64_t count)
         {"ignore-mask", &scores.ignore_mask, 1, true},
         {"bias", &scores.bias, 1, true}};
     for (size_t i = 0; i < sizeof parts / sizeof parts[0]; i++) {
-        take(parts[i].flag, parts[i].tensor, parts[i].query_axis, job->length, first, count);
+        take(cli, parts[i].flag, parts[i].tensor, parts[i].query_axis, job->length, first, count);
         if (parts[i].by_key && !cross)
-            take(parts[i].flag, parts[i].tensor, 0, job->length, 0, first + count);
+            take(cli, parts[i].flag, parts[i].tensor, 0, job->length, 0, first + count);
     }
     if (cross && first > 0) {
         args.flags = CLATTN_LAYER_REUSE_CACHE;
         args.key = args.value = (clattn_tensor){0};
         scores.query_offset += first;
     }
-    check(clattn_layer_run(job->layer, &args, &scores, NULL), NULL);
+    check(cli, clattn_layer_run(job->layer, &args, &scores, NULL), NULL);
 }
 
-static void run(void *state)
+static void run(session *cli, void *state)
 {
     const layer_job *job = state;
     if (!job->step) {
-        check(clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
+        check(cli, clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
         if (job->grads.out.rank != 0)
-            check(clattn_layer_backward(job->layer, &job->args, &job->scores, &job->grads,
+            check(cli,
+                  clattn_layer_backward(job->layer, &job->args, &job->scores, &job->grads,
                                         &job->weight_grads, &job->score_grads, NULL),
                   NULL);
         return;
     }
-    check(clattn_kv_cache_reset(job->args.cache, NULL), NULL);
+    check(cli, clattn_kv_cache_reset(job->args.cache, NULL), NULL);
     for (int64_t first = 0; first < job->length; first += job->step)
-        run_step(job, first, job->length - first < job->step ? job->length - first : job->step);
+        run_step(cli, job, first,
+                 job->length - first < job->step ? job->length - first : job->step);
 }
 
-static void prepare_steps(layer_job *job, const clattn_checkpoint_layer *info, int64_t batch,
-                          int64_t keys)
+static void prepare_steps(session *cli, layer_job *job, const clattn_checkpoint_layer *info,
+                          int64_t batch, int64_t keys)
 {
-    if (!given("key") && !info->is_causal && !given("causal"))
-        usage_error("--step needs a causal layer or cross-attention; in '%s' each token sees later "
+    if (!given(cli, "key") && !info->is_causal && !given(cli, "causal"))
+        usage_error(cli,
+                    "--step needs a causal layer or cross-attention; in '%s' each token sees later "
                     "ones, unless --causal is given",
                     info->name);
     if (job->scores.query_offset != 0 ||
         (job->scores.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS)))
-        usage_error("--step goes with neither --query-offset nor --empty-rows uniform: both can "
+        usage_error(cli,
+                    "--step goes with neither --query-offset nor --empty-rows uniform: both can "
                     "read keys that a step has not come to");
-    json_object_set_new(report(), "steps", json_integer((job->length + job->step - 1) / job->step));
+    json_object_set_new(report(cli), "steps",
+                        json_integer((job->length + job->step - 1) / job->step));
     if (batch == 0 || keys == 0) { // there is nothing to cache
         job->step = 0;
         return;
     }
-    check(clattn_layer_create_cache(job->layer, batch, keys, &job->args.cache), NULL);
-    at_finish(release_cache, job->args.cache);
+    check(cli, clattn_layer_create_cache(job->layer, batch, keys, &job->args.cache), NULL);
+    at_finish(cli, release_cache, job->args.cache);
 }
 
-static clattn_tensor read_input(const char *flag)
+static clattn_tensor read_input(session *cli, const char *flag)
 {
-    const clattn_tensor tensor = device_input(flag);
-    expect_rank(flag, tensor, 2, 3, "[B, L, E] or [L, E]");
+    const clattn_tensor tensor = device_input(cli, flag);
+    expect_rank(cli, flag, tensor, 2, 3, "[B, L, E] or [L, E]");
     return tensor;
 }
 
-static void prepare_backward(layer_job *job, clattn_checkpoint *checkpoint, size_t index)
+static void prepare_backward(session *cli, layer_job *job, clattn_checkpoint *checkpoint,
+                             size_t index)
 {
-    job->grads = (clattn_layer_grads){sizeof job->grads, .out = read_input("grad-output")};
-    job->grads.x = gradient_for("x", job->args.x);
-    job->grads.key = gradient_for("key", job->args.key);
-    job->grads.value = gradient_for("value", job->args.value);
-    job->score_grads = score_gradients(&job->scores);
-    job->weight_grads = weight_gradients(checkpoint, index, &job->score_grads);
+    job->grads = (clattn_layer_grads){sizeof job->grads, .out = read_input(cli, "grad-output")};
+    job->grads.x = gradient_for(cli, &job->files, "x", job->args.x);
+    job->grads.key = gradient_for(cli, &job->files, "key", job->args.key);
+    job->grads.value = gradient_for(cli, &job->files, "value", job->args.value);
+    job->score_grads = score_gradients(cli, &job->files, &job->scores);
+    job->weight_grads = weight_gradients(cli, &job->files, checkpoint, index, &job->score_grads);
 }
 
-static void check_without_config(const clattn_checkpoint_layer *info)
+static void check_without_config(session *cli, const clattn_checkpoint_layer *info)
 {
     static const char rule[] =
         "a config.json is read in a model's folder, or beside model.safetensors";
-    if (!given("heads"))
-        usage_error("%s has no settings, so layer needs --heads (%s)", text_option("model"), rule);
+    if (!given(cli, "heads"))
+        usage_error(cli, "%s has no settings, so layer needs --heads (%s)",
+                    text_option(cli, "model"), rule);
     if (!strcmp(info->family, "llama") || !strcmp(info->family, "gpt2") ||
         !strcmp(info->family, "t5"))
         fprintf(stderr,
@@ -144,59 +152,59 @@ static void check_without_config(const clattn_checkpoint_layer *info)
                 info->family, rule);
 }
 
-void layer_command(void)
+void layer_command(session *cli)
 {
-    excludes("step", "grad-output");
-    required_option("x");
-    check_outputs();
-    clattn_checkpoint *checkpoint = open_checkpoint(required_option("model"), "model");
+    excludes(cli, "step", "grad-output");
+    required_option(cli, "x");
+    check_outputs(cli);
+    clattn_checkpoint *checkpoint = open_checkpoint(cli, required_option(cli, "model"), "model");
     size_t index = 0;
     clattn_checkpoint_layer info = {sizeof info};
-    check(clattn_checkpoint_find(checkpoint, text_option("layer"), &index),
+    check(cli, clattn_checkpoint_find(checkpoint, text_option(cli, "layer"), &index),
           clattn_checkpoint_layer_count(checkpoint) ? "layer" : "model");
-    check(clattn_checkpoint_describe(checkpoint, index, &info), "model");
+    check(cli, clattn_checkpoint_describe(checkpoint, index, &info), "model");
     if (!info.heads)
-        check_without_config(&info);
+        check_without_config(cli, &info);
 
     layer_job job = {.args.struct_size = sizeof job.args,
-                     .scores = read_scores(),
-                     .step = integer_option("step", 0, 1, INT32_MAX)};
+                     .scores = read_scores(cli),
+                     .step = integer_option(cli, "step", 0, 1, INT32_MAX)};
     clattn_layer_args *args = &job.args;
-    args->x = read_input("x");
-    args->key = read_input("key");
-    args->value = read_input("value");
-    args->positions = read_tensor("positions", CLATTN_I64);
-    const clattn_dtype dtype = dtype_option();
+    args->x = read_input(cli, "x");
+    args->key = read_input(cli, "key");
+    args->value = read_input(cli, "value");
+    args->positions = read_tensor(cli, "positions", CLATTN_I64);
+    const clattn_dtype dtype = dtype_option(cli);
     const clattn_layer_desc desc = {sizeof desc,
                                     0,
-                                    engine_option(),
+                                    engine_option(cli),
                                     dtype,
                                     dtype,
                                     dtype,
-                                    integer_option("heads", info.heads, 1, INT32_MAX)};
-    check(clattn_checkpoint_load(checkpoint, index, context(), &desc, &job.layer), "model");
-    at_finish(release_layer, job.layer);
+                                    integer_option(cli, "heads", info.heads, 1, INT32_MAX)};
+    check(cli, clattn_checkpoint_load(checkpoint, index, context(cli), &desc, &job.layer), "model");
+    at_finish(cli, release_layer, job.layer);
 
     clattn_tensor shaped = args->x;
     shaped.shape[shaped.rank - 1] = info.output_width;
-    args->out = device_output(dtype, shaped.rank, shaped.shape);
+    args->out = device_output(cli, dtype, shaped.rank, shaped.shape);
     job.length = shaped.shape[shaped.rank - 2];
     const int64_t batch = shaped.rank == 3 ? shaped.shape[0] : 1,
                   keys = args->key.rank ? args->key.shape[args->key.rank - 2] : job.length;
-    allocate_extras((const int64_t[]){batch, desc.heads, job.length, keys}, &args->weights,
+    allocate_extras(cli, (const int64_t[]){batch, desc.heads, job.length, keys}, &args->weights,
                     &args->lse);
     if (job.step)
-        prepare_steps(&job, &info, batch, keys);
-    if (wants_gradients())
-        prepare_backward(&job, checkpoint, index);
+        prepare_steps(cli, &job, &info, batch, keys);
+    if (wants_gradients(cli))
+        prepare_backward(cli, &job, checkpoint, index);
 
-    run(&job);
-    if (given("repeat")) {
-        upload_scores(&job.scores);
-        args->positions = upload(args->positions, CLATTN_I64);
+    run(cli, &job);
+    if (given(cli, "repeat")) {
+        upload_scores(cli, &job.scores);
+        args->positions = upload(cli, args->positions, CLATTN_I64);
     }
-    time_repeats(run, &job);
-    write_gradients();
-    write_results(args->out, args->weights, args->lse);
-    report_device(clattn_engine_name(clattn_layer_engine(job.layer)));
+    time_repeats(cli, run, &job);
+    write_gradients(cli, &job.files);
+    write_results(cli, args->out, args->weights, args->lse);
+    report_device(cli, clattn_engine_name(clattn_layer_engine(job.layer)));
 }

@@ -1,6 +1,6 @@
 #include "cli/affinity.h"
 #include "cli/commands.h"
-#include "cli/session.h"
+#include "cli/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,25 +47,28 @@ static void show_help(FILE *stream)
 
 int main(int count, char **words)
 {
+    session *cli = &(session){0};
     if (count < 2) {
         show_help(stderr);
         return EXIT_BAD_INPUT;
     }
     if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help")) {
         show_help(stdout);
-        finish(EXIT_SUCCESS);
+        finish(cli, EXIT_SUCCESS);
     }
     if (strcmp(words[1], "--version") == 0) {
         printf("clattn %s\n", clattn_version());
-        finish(EXIT_SUCCESS);
+        finish(cli, EXIT_SUCCESS);
     }
     for (int i = 0; i < COMMAND_COUNT; i++) {
         if (strcmp(words[1], commands[i].name) == 0) {
-            parse_options(&commands[i], count - 2, words + 2);
+            parse_options(cli, &commands[i], count - 2, words + 2);
             pin_driver_threads();
-            commands[i].run();
-            finish(EXIT_SUCCESS);
+            commands[i].run(cli);
+            if (given(cli, "json"))
+                print_report(cli);
+            finish(cli, EXIT_SUCCESS);
         }
     }
-    usage_error("there is no command '%s'; see 'clattn --help'", words[1]);
+    usage_error(cli, "there is no command '%s'; see 'clattn --help'", words[1]);
 }

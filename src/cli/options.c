@@ -1,7 +1,5 @@
 #include "cli/options.h"
 
-#include "cli/session.h"
-
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -85,174 +83,170 @@ static const struct {
 
 enum { OPTION_COUNT = sizeof options / sizeof options[0] };
 
-static const subcommand *current;
-static const char *values[OPTION_COUNT], *operand_value;
-
-static int find(const char *name, size_t length)
+static int find(session *cli, const char *name, size_t length)
 {
     for (int i = 0; i < OPTION_COUNT; i++)
-        if ((options[i].commands & current->bit) && strlen(options[i].name) == length &&
+        if ((options[i].commands & cli->command->bit) && strlen(options[i].name) == length &&
             strncmp(options[i].name, name, length) == 0)
             return i;
     return -1;
 }
 
-static _Noreturn void show_help(void)
+static _Noreturn void show_command_help(session *cli)
 {
-    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", current->name, current->operand ? " " : "",
-           current->operand ? current->operand : "", current->summary);
+    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", cli->command->name,
+           cli->command->operand ? " " : "", cli->command->operand ? cli->command->operand : "",
+           cli->command->summary);
     for (int i = 0; i < OPTION_COUNT; i++) {
-        if (!(options[i].commands & current->bit))
+        if (!(options[i].commands & cli->command->bit))
             continue;
         char usage[64];
         snprintf(usage, sizeof usage, "--%s %s", options[i].name,
                  options[i].value ? options[i].value : "");
         printf("  %-28s %s\n", usage, options[i].help);
     }
-    if (current->bit & IN_COMPUTE)
+    if (cli->command->bit & IN_COMPUTE)
         puts("\nA tensor F is file.npy, file.npz:NAME or file.safetensors:NAME.");
-    printf("\nExample:\n  clattn %s\n", current->example);
-    finish(EXIT_SUCCESS);
+    printf("\nExample:\n  clattn %s\n", cli->command->example);
+    finish(cli, EXIT_SUCCESS);
 }
 
 // Takes the option at words[0]; returns how many more words it used.
-static int take_option(int count, char **words)
+static int take_option(session *cli, int count, char **words)
 {
     const char *word = !strcmp(words[0], "-o")   ? "--output"
                        : !strcmp(words[0], "-h") ? "--help"
                                                  : words[0];
     const size_t length = strcspn(word, "=");
-    const int index = strncmp(word, "--", 2) == 0 ? find(word + 2, length - 2) : -1;
+    const int index = strncmp(word, "--", 2) == 0 ? find(cli, word + 2, length - 2) : -1;
     if (index < 0)
-        usage_error("%s has no option %.*s; see 'clattn %s --help'", current->name, (int)length,
-                    word, current->name);
+        usage_error(cli, "%s has no option %.*s; see 'clattn %s --help'", cli->command->name,
+                    (int)length, word, cli->command->name);
     const char *name = options[index].name, *value = options[index].value;
     if (strcmp(name, "help") == 0)
-        show_help();
-    if (values[index])
-        usage_error("--%s is given twice", name);
+        show_command_help(cli);
+    if (cli->values[index])
+        usage_error(cli, "--%s is given twice", name);
     if (word[length] && !value)
-        usage_error("--%s takes no value, and has '%s'", name, word + length + 1);
+        usage_error(cli, "--%s takes no value, and has '%s'", name, word + length + 1);
     if (!word[length] && value && (count < 2 || strncmp(words[1], "--", 2) == 0))
-        usage_error("--%s needs a value: %s", name, value);
-    values[index] = word[length] ? word + length + 1 : value ? words[1] : "";
+        usage_error(cli, "--%s needs a value: %s", name, value);
+    cli->values[index] = word[length] ? word + length + 1 : value ? words[1] : "";
     return !word[length] && value;
 }
 
-void parse_options(const subcommand *command, int count, char **words)
+void parse_options(session *cli, const subcommand *command, int count, char **words)
 {
-    current = command;
+    cli->command = command;
+    cli->values = allocate(cli, OPTION_COUNT, sizeof *cli->values);
     for (int i = 0; i < count; i++) {
         if (words[i][0] == '-')
-            i += take_option(count - i, words + i);
-        else if (command->operand && !operand_value)
-            operand_value = words[i];
+            i += take_option(cli, count - i, words + i);
+        else if (command->operand && !cli->operand)
+            cli->operand = words[i];
         else
-            usage_error("'%s' is no option of %s; see 'clattn %s --help'", words[i], command->name,
-                        command->name);
+            usage_error(cli, "'%s' is no option of %s; see 'clattn %s --help'", words[i],
+                        command->name, command->name);
     }
-    if (command->operand && !operand_value)
-        usage_error("%s needs %s", command->name, command->operand);
+    if (command->operand && !cli->operand)
+        usage_error(cli, "%s needs %s", command->name, command->operand);
 }
 
-const char *text_option(const char *name)
+const char *text_option(session *cli, const char *name)
 {
-    const int index = find(name, strlen(name));
-    return index < 0 ? NULL : values[index];
+    const int index = find(cli, name, strlen(name));
+    return index < 0 || !cli->values ? NULL : cli->values[index];
 }
 
-bool given(const char *name)
+bool given(session *cli, const char *name)
 {
-    return text_option(name) != NULL;
+    return text_option(cli, name) != NULL;
 }
 
-const char *required_option(const char *name)
+const char *required_option(session *cli, const char *name)
 {
-    const char *value = text_option(name);
+    const char *value = text_option(cli, name);
     if (!value)
-        usage_error("%s needs --%s%s; see 'clattn %s --help'", current->name, name,
-                    strcmp(name, "output") ? "" : " (-o)", current->name);
+        usage_error(cli, "%s needs --%s%s; see 'clattn %s --help'", cli->command->name, name,
+                    strcmp(name, "output") ? "" : " (-o)", cli->command->name);
     return value;
 }
 
-const char *operand(void)
-{
-    return operand_value;
-}
-
-int64_t parse_integer(const char *name, const char *text, int64_t lowest, int64_t highest)
+int64_t parse_integer(session *cli, const char *name, const char *text, int64_t lowest,
+                      int64_t highest)
 {
     char *end = NULL;
     errno = 0;
     const long long value = strtoll(text, &end, 10);
     if (end == text || *end || errno || value < lowest || value > highest)
-        usage_error("--%s has '%s'; expected a whole number from %" PRId64 " to %" PRId64, name,
-                    text, lowest, highest);
+        usage_error(cli, "--%s has '%s'; expected a whole number from %" PRId64 " to %" PRId64,
+                    name, text, lowest, highest);
     return value;
 }
 
-int64_t integer_option(const char *name, int64_t otherwise, int64_t lowest, int64_t highest)
+int64_t integer_option(session *cli, const char *name, int64_t otherwise, int64_t lowest,
+                       int64_t highest)
 {
-    const char *text = text_option(name);
-    return text ? parse_integer(name, text, lowest, highest) : otherwise;
+    const char *text = text_option(cli, name);
+    return text ? parse_integer(cli, name, text, lowest, highest) : otherwise;
 }
 
-uint64_t seed_option(const char *name)
+uint64_t seed_option(session *cli, const char *name)
 {
-    const char *text = text_option(name);
+    const char *text = text_option(cli, name);
     if (!text)
         return 0;
     char *end = NULL;
     errno = 0;
     const unsigned long long value = strtoull(text, &end, 10);
     if (*text < '0' || *text > '9' || *end || errno)
-        usage_error("--%s is '%s'; expected a whole number from 0 to 2^64 - 1", name, text);
+        usage_error(cli, "--%s is '%s'; expected a whole number from 0 to 2^64 - 1", name, text);
     return value;
 }
 
-double real_option(const char *name, double otherwise)
+double real_option(session *cli, const char *name, double otherwise)
 {
-    const char *text = text_option(name);
+    const char *text = text_option(cli, name);
     if (!text)
         return otherwise;
     char *end = NULL;
     const double value = strtod(text, &end);
     if (end == text || *end || !isfinite(value))
-        usage_error("--%s is '%s'; expected a finite number, such as 0.125", name, text);
+        usage_error(cli, "--%s is '%s'; expected a finite number, such as 0.125", name, text);
     return value;
 }
 
-void pair_option(const char *name, char separator, int64_t lowest, int64_t pair[2])
+void pair_option(session *cli, const char *name, char separator, int64_t lowest, int64_t pair[2])
 {
-    const char *text = required_option(name), *second = strchr(text, separator);
+    const char *text = required_option(cli, name), *second = strchr(text, separator);
     char first[32];
     if ((!second && separator != '-') || strlen(text) >= sizeof first)
-        usage_error("--%s is '%s'; expected two numbers, such as 6%c9", name, text, separator);
+        usage_error(cli, "--%s is '%s'; expected two numbers, such as 6%c9", name, text, separator);
     snprintf(first, sizeof first, "%.*s", second ? (int)(second - text) : (int)strlen(text), text);
-    pair[0] = parse_integer(name, first, lowest, INT64_MAX);
-    pair[1] = second ? parse_integer(name, second + 1, lowest, INT64_MAX) : pair[0];
+    pair[0] = parse_integer(cli, name, first, lowest, INT64_MAX);
+    pair[1] = second ? parse_integer(cli, name, second + 1, lowest, INT64_MAX) : pair[0];
 }
 
-int choice_option(const char *name, const char *const *choices)
+int choice_option(session *cli, const char *name, const char *const *choices)
 {
-    const char *text = text_option(name);
+    const char *text = text_option(cli, name);
     for (int i = 0; text && choices[i]; i++)
         if (strcmp(choices[i], text) == 0)
             return i;
     if (text)
-        usage_error("--%s is '%s'; expected %s", name, text,
-                    options[find(name, strlen(name))].value);
+        usage_error(cli, "--%s is '%s'; expected %s", name, text,
+                    options[find(cli, name, strlen(name))].value);
     return 0;
 }
 
-void needs(const char *name, const char *other)
+void needs(session *cli, const char *name, const char *other)
 {
-    if (given(name) && !given(other))
-        usage_error("--%s needs --%s", name, other);
+    if (given(cli, name) && !given(cli, other))
+        usage_error(cli, "--%s needs --%s", name, other);
 }
 
-void excludes(const char *name, const char *other)
+void excludes(session *cli, const char *name, const char *other)
 {
-    if (given(name) && given(other))
-        usage_error("--%s and --%s cannot be used together", name, other);
+    if (given(cli, name) && given(cli, other))
+        usage_error(cli, "--%s and --%s cannot be used together", name, other);
 }

@@ -2,9 +2,7 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "cli/session.h"
 
 // The subcommands that an option belongs to.
 enum {
@@ -24,36 +22,37 @@ enum {
     IN_ALL = IN_DEVICE_USERS | IN_DEVICES | IN_INSPECT
 };
 
-typedef struct {
+typedef struct subcommand {
     const char *name;
     unsigned bit;
     const char *operand; // what it takes besides options, or NULL
     const char *summary, *example;
-    void (*run)(void);
+    void (*run)(session *cli);
 } subcommand;
 
 // Parses the words after the subcommand's name. Handles --help, and exits on bad usage.
-void parse_options(const subcommand *command, int count, char **words);
+void parse_options(session *cli, const subcommand *command, int count, char **words);
 
 // Options are named without their dashes.
-bool given(const char *name);
-const char *text_option(const char *name); // NULL if absent
-const char *required_option(const char *name);
-const char *operand(void);
+bool given(session *cli, const char *name);
+const char *text_option(session *cli, const char *name); // NULL if absent
+const char *required_option(session *cli, const char *name);
 
-int64_t parse_integer(const char *name, const char *text, int64_t lowest, int64_t highest);
-int64_t integer_option(const char *name, int64_t otherwise, int64_t lowest, int64_t highest);
-uint64_t seed_option(const char *name);
-double real_option(const char *name, double otherwise);
+int64_t parse_integer(session *cli, const char *name, const char *text, int64_t lowest,
+                      int64_t highest);
+int64_t integer_option(session *cli, const char *name, int64_t otherwise, int64_t lowest,
+                       int64_t highest);
+uint64_t seed_option(session *cli, const char *name);
+double real_option(session *cli, const char *name, double otherwise);
 
 // Two integers round `separator`, or one for both if `separator` is '-'.
-void pair_option(const char *name, char separator, int64_t lowest, int64_t pair[2]);
+void pair_option(session *cli, const char *name, char separator, int64_t lowest, int64_t pair[2]);
 
 // The index of the value among `choices`, which end with NULL; 0 if absent.
-int choice_option(const char *name, const char *const *choices);
+int choice_option(session *cli, const char *name, const char *const *choices);
 
 // Exit unless the rule holds, so that no option is silently without effect.
-void needs(const char *name, const char *other);
-void excludes(const char *name, const char *other);
+void needs(session *cli, const char *name, const char *other);
+void excludes(session *cli, const char *name, const char *other);
 
 #endif

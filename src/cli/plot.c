@@ -1,7 +1,7 @@
 #include "cli/plot.h"
 
 #include "cli/canvas.h"
-#include "cli/session.h"
+#include "cli/options.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -21,11 +21,11 @@ enum {
     MAX_CURVES = 8
 };
 
-void check_plot_format(void)
+void check_plot_format(session *cli)
 {
-    const char *path = text_option("plot"), *suffix = path ? strrchr(path, '.') : NULL;
+    const char *path = text_option(cli, "plot"), *suffix = path ? strrchr(path, '.') : NULL;
     if (path && !is_svg(path) && !(suffix && strcasecmp(suffix, ".png") == 0))
-        usage_error("--plot is '%s'; expected a name that ends in .png or .svg", path);
+        usage_error(cli, "--plot is '%s'; expected a name that ends in .png or .svg", path);
 }
 
 static double largest_size(const float *values, int64_t count)
@@ -36,15 +36,15 @@ static double largest_size(const float *values, int64_t count)
     return largest > 0 ? largest : 1;
 }
 
-static void require_content(clattn_tensor tensor)
+static void require_content(session *cli, clattn_tensor tensor)
 {
     if (clattn_tensor_elements(tensor) == 0)
-        usage_error("--plot: the result is empty, so there is nothing to draw");
+        usage_error(cli, "--plot: the result is empty, so there is nothing to draw");
 }
 
-void plot_weights(clattn_tensor weights)
+void plot_weights(session *cli, clattn_tensor weights)
 {
-    require_content(weights);
+    require_content(cli, weights);
     const int64_t heads = weights.shape[1], queries = weights.shape[2], keys = weights.shape[3],
                   all = weights.shape[0] * heads;
     const int64_t panels = all < MAX_PANELS ? all : MAX_PANELS;
@@ -60,7 +60,7 @@ void plot_weights(clattn_tensor weights)
     const colour_scale scale = {0, largest_size(values, panels * queries * keys)};
     const double width = LEFT + (double)across * (PANEL + GAP) - GAP,
                  height = TOP + (double)down * (PANEL + GAP) - GAP;
-    cairo_t *page = begin_page(width + BAR_ROOM, height + BOTTOM);
+    cairo_t *page = begin_page(cli, width + BAR_ROOM, height + BOTTOM);
     for (int64_t i = 0; i < panels; i++) {
         const int64_t row = i / across, column = i % across;
         const frame area = {LEFT + (double)column * (PANEL + GAP),
@@ -81,24 +81,25 @@ void plot_weights(clattn_tensor weights)
             draw_text(page, area.x + PANEL / 2.0, area.y - 12, 0.5, "head %" PRId64, i);
     }
     draw_colour_bar(page, width + 20, TOP, PANEL, scale, "weight");
-    end_page(page);
+    end_page(cli, page);
 }
 
-static void draw_curves(const float *values, int64_t length, int64_t width, int64_t first_position)
+static void draw_curves(session *cli, const float *values, int64_t length, int64_t width,
+                        int64_t first_position)
 {
     // Okabe and Ito's colours, which most people can tell apart.
     static const double colours[MAX_CURVES][3] = {
         {0, 0.45, 0.7}, {0.84, 0.37, 0},    {0, 0.62, 0.45}, {0.8, 0.47, 0.65},
         {0.9, 0.62, 0}, {0.34, 0.71, 0.91}, {0, 0, 0},       {0.6, 0.6, 0.6}};
     int64_t columns[2];
-    pair_option("columns", '-', 0, columns);
+    pair_option(cli, "columns", '-', 0, columns);
     if (columns[1] < columns[0] || columns[1] >= width || columns[1] - columns[0] >= MAX_CURVES)
-        usage_error("--columns is '%s'; expected up to %d columns from 0 to %" PRId64,
-                    text_option("columns"), MAX_CURVES, width - 1);
+        usage_error(cli, "--columns is '%s'; expected up to %d columns from 0 to %" PRId64,
+                    text_option(cli, "columns"), MAX_CURVES, width - 1);
     const double reach = 1.1 * largest_size(values, length * width), first = (double)first_position;
     const frame area = {LEFT,  16,    520, 240, first - 0.5, first + (double)length - 0.5,
                         reach, -reach};
-    cairo_t *page = begin_page(area.x + area.width + 130, area.y + area.height + BOTTOM);
+    cairo_t *page = begin_page(cli, area.x + area.width + 130, area.y + area.height + BOTTOM);
     for (int64_t column = columns[0]; column <= columns[1]; column++) {
         const double *colour = colours[column - columns[0]],
                      legend_y = area.y + 10 + 20 * (double)(column - columns[0]);
@@ -119,16 +120,16 @@ static void draw_curves(const float *values, int64_t length, int64_t width, int6
         cairo_set_dash(page, NULL, 0, 0);
     }
     draw_axes(page, &area, "position", "value", false);
-    end_page(page);
+    end_page(cli, page);
 }
 
-void plot_encoding(clattn_tensor table, int64_t first_position)
+void plot_encoding(session *cli, clattn_tensor table, int64_t first_position)
 {
-    require_content(table);
+    require_content(cli, table);
     const int64_t length = table.rank > 1 ? table.shape[table.rank - 2] : 1,
                   width = table.shape[table.rank - 1];
-    if (given("columns")) {
-        draw_curves(table.host, length, width, first_position);
+    if (given(cli, "columns")) {
+        draw_curves(cli, table.host, length, width, first_position);
         return;
     }
     const double reach = largest_size(table.host, length * width), first = (double)first_position;
@@ -136,9 +137,9 @@ void plot_encoding(clattn_tensor table, int64_t first_position)
     const frame area = {
         LEFT + 7 * log10(fabs(first) + 1), 16, 320, 360, -0.5, (double)width - 0.5, first - 0.5,
         first + (double)length - 0.5};
-    cairo_t *page = begin_page(area.x + area.width + BAR_ROOM, area.y + area.height + BOTTOM);
+    cairo_t *page = begin_page(cli, area.x + area.width + BAR_ROOM, area.y + area.height + BOTTOM);
     draw_heat_map(page, &area, table.host, length, width, scale);
     draw_axes(page, &area, "column", "position", true);
     draw_colour_bar(page, area.x + area.width + 20, area.y, area.height, scale, "value");
-    end_page(page);
+    end_page(cli, page);
 }

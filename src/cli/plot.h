@@ -2,15 +2,15 @@
 #ifndef CLI_PLOT_H
 #define CLI_PLOT_H
 
-#include <clattn/tensor.h>
+#include "cli/session.h"
 
 // Exits unless --plot, if given, names a format that can be drawn.
-void check_plot_format(void);
+void check_plot_format(session *cli);
 
 // A heat map for each head of weights [B, H, Lq, Lk].
-void plot_weights(clattn_tensor weights);
+void plot_weights(session *cli, clattn_tensor weights);
 
 // The first item of an encoding [..., L, E]: a heat map, or curves with --columns.
-void plot_encoding(clattn_tensor table, int64_t first_position);
+void plot_encoding(session *cli, clattn_tensor table, int64_t first_position);
 
 #endif

@@ -33,73 +33,77 @@ static clattn_tensor *tensor_of(clattn_scores *scores, int index)
     return (clattn_tensor *)((char *)scores + tensors[index].offset);
 }
 
-clattn_dropout_pattern dropout_option(void)
+clattn_dropout_pattern dropout_option(session *cli)
 {
-    const double probability = real_option("dropout", 0);
+    const double probability = real_option(cli, "dropout", 0);
     if (probability < 0 || probability >= 1)
-        usage_error("--dropout is %s; expected at least 0 and below 1", text_option("dropout"));
-    return (clattn_dropout_pattern){probability, seed_option("seed")};
+        usage_error(cli, "--dropout is %s; expected at least 0 and below 1",
+                    text_option(cli, "dropout"));
+    return (clattn_dropout_pattern){probability, seed_option(cli, "seed")};
 }
 
-double base_option(void)
+double base_option(session *cli)
 {
-    const double base = real_option("base", 0);
-    if (given("base") && base < 1)
-        usage_error("--base is %s; expected at least 1", text_option("base"));
+    const double base = real_option(cli, "base", 0);
+    if (given(cli, "base") && base < 1)
+        usage_error(cli, "--base is %s; expected at least 1", text_option(cli, "base"));
     return base;
 }
 
-clattn_scores read_scores(void)
+clattn_scores read_scores(session *cli)
 {
-    clattn_scores scores = {sizeof scores, .scale = (float)real_option("scale", 0),
-                            .softcap = (float)real_option("softcap", 0),
-                            .t5_max_distance = integer_option("t5-max-distance", 0, 1, INT32_MAX),
-                            .dropout = dropout_option()};
-    scores.flags = (given("causal") ? CLATTN_CAUSAL : 0) | (given("scale") ? CLATTN_HAS_SCALE : 0) |
-                   (choice_option("empty-rows", (const char *[]){"zero", "uniform", NULL})
+    clattn_scores scores = {sizeof scores, .scale = (float)real_option(cli, "scale", 0),
+                            .softcap = (float)real_option(cli, "softcap", 0),
+                            .t5_max_distance =
+                                integer_option(cli, "t5-max-distance", 0, 1, INT32_MAX),
+                            .dropout = dropout_option(cli)};
+    scores.flags = (given(cli, "causal") ? CLATTN_CAUSAL : 0) |
+                   (given(cli, "scale") ? CLATTN_HAS_SCALE : 0) |
+                   (choice_option(cli, "empty-rows", (const char *[]){"zero", "uniform", NULL})
                         ? CLATTN_UNIFORM_EMPTY_ROWS
                         : 0);
-    const char *offset = text_option("query-offset");
+    const char *offset = text_option(cli, "query-offset");
     if (offset && strcmp(offset, "end") == 0)
         scores.flags |= CLATTN_OFFSET_END;
     else
-        scores.query_offset = integer_option("query-offset", 0, INT32_MIN, INT32_MAX);
-    if (given("window")) {
+        scores.query_offset = integer_option(cli, "query-offset", 0, INT32_MIN, INT32_MAX);
+    if (given(cli, "window")) {
         // Unbounded is spelled out, so that it also lifts a model's own window.
         int64_t sides[2];
-        pair_option("window", ',', -1, sides);
+        pair_option(cli, "window", ',', -1, sides);
         scores.flags |= CLATTN_HAS_WINDOW_LEFT | CLATTN_HAS_WINDOW_RIGHT;
         scores.window_left = sides[0] < 0 ? INT64_MAX : sides[0];
         scores.window_right = sides[1] < 0 ? INT64_MAX : sides[1];
     }
     for (int i = 0; i < TENSOR_COUNT; i++)
-        *tensor_of(&scores, i) = read_tensor(tensors[i].flag, tensors[i].dtype);
+        *tensor_of(&scores, i) = read_tensor(cli, tensors[i].flag, tensors[i].dtype);
     return scores;
 }
 
-void upload_scores(clattn_scores *scores)
+void upload_scores(session *cli, clattn_scores *scores)
 {
     for (int i = 0; i < TENSOR_COUNT; i++)
-        *tensor_of(scores, i) = upload(*tensor_of(scores, i), tensors[i].dtype);
+        *tensor_of(scores, i) = upload(cli, *tensor_of(scores, i), tensors[i].dtype);
 }
 
-void allocate_extras(const int64_t shape[4], clattn_tensor *weights, clattn_tensor *lse)
+void allocate_extras(session *cli, const int64_t shape[4], clattn_tensor *weights,
+                     clattn_tensor *lse)
 {
-    if (given("weights-out") || given("plot")) {
+    if (given(cli, "weights-out") || given(cli, "plot")) {
         // Zeroed, because a run in steps writes only the keys that it has come to.
         clattn_tensor zeros = clattn_host_tensor(NULL, CLATTN_F32, 4, shape);
-        zeros.host = allocate(clattn_tensor_elements(zeros), sizeof(float));
-        *weights = upload(zeros, CLATTN_F32);
+        zeros.host = allocate(cli, clattn_tensor_elements(zeros), sizeof(float));
+        *weights = upload(cli, zeros, CLATTN_F32);
     }
-    if (given("lse-out"))
-        *lse = device_output(CLATTN_F32, 3, shape);
+    if (given(cli, "lse-out"))
+        *lse = device_output(cli, CLATTN_F32, 3, shape);
 }
 
-void write_results(clattn_tensor out, clattn_tensor weights, clattn_tensor lse)
+void write_results(session *cli, clattn_tensor out, clattn_tensor weights, clattn_tensor lse)
 {
-    if (given("plot"))
-        plot_weights(download(weights));
-    write_tensor("weights-out", "weights", weights);
-    write_tensor("lse-out", "lse", lse);
-    write_tensor("output", "output", out);
+    if (given(cli, "plot"))
+        plot_weights(cli, download(cli, weights));
+    write_tensor(cli, "weights-out", "weights", weights);
+    write_tensor(cli, "lse-out", "lse", lse);
+    write_tensor(cli, "output", "output", out);
 }

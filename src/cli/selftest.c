@@ -1,26 +1,27 @@
 #include "cli/commands.h"
-#include "cli/session.h"
+#include "cli/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static void note_check(void *list, const char *name, clattn_status status, double error)
+static void note_check(void *user, const char *name, clattn_status status, double error)
 {
-    json_array_append_new(list, json_pack("{s:s, s:f}", "name", name, "error", error));
+    session *cli = user;
+    json_array_append_new(json_object_get(report(cli), "checks"),
+                          json_pack("{s:s, s:f}", "name", name, "error", error));
     if (status != CLATTN_OK)
         fprintf(stderr, "  FAILED  %s: %s\n", name, clattn_last_error());
-    else if (!given("json"))
+    else if (!given(cli, "json"))
         printf("  ok      %-34s error %.1e\n", name, error);
     fflush(stdout);
 }
 
-void selftest_command(void)
+void selftest_command(session *cli)
 {
-    const clattn_engine engine = engine_option();
-    json_t *list = json_array();
-    json_object_set_new(report(), "checks", list);
-    if (!given("json"))
-        printf("%s, engine %s\n", device_name(), running_engine(engine));
-    check(clattn_selftest(context(), engine, note_check, list), NULL);
-    report_device(running_engine(engine));
+    const clattn_engine engine = engine_option(cli);
+    json_object_set_new(report(cli), "checks", json_array());
+    if (!given(cli, "json"))
+        printf("%s, engine %s\n", device_name(cli), running_engine(cli, engine));
+    check(cli, clattn_selftest(context(cli), engine, note_check, cli), NULL);
+    report_device(cli, running_engine(cli, engine));
 }

@@ -2,44 +2,41 @@
 #ifndef CLI_TENSORS_H
 #define CLI_TENSORS_H
 
-#include "cli/session.h"
+#include "cli/device.h"
 
 #include <clattn/io.h>
 
 // The host tensor that an option names; absent if the option is.
-clattn_tensor read_tensor(const char *flag, clattn_dtype dtype);
+clattn_tensor read_tensor(session *cli, const char *flag, clattn_dtype dtype);
 
 // `flag` is the option that names it, or NULL.
-clattn_checkpoint *open_checkpoint(const char *path, const char *flag);
+clattn_checkpoint *open_checkpoint(session *cli, const char *path, const char *flag);
 
 // Exits if writing to `path` would replace a file that was read.
-void protect_inputs(const char *flag, const char *path);
+void protect_inputs(session *cli, const char *flag, const char *path);
 
 // A device copy; absent if `tensor` is.
-clattn_tensor upload(clattn_tensor tensor, clattn_dtype dtype);
+clattn_tensor upload(session *cli, clattn_tensor tensor, clattn_dtype dtype);
 
 // A float input, on the device in the type of --dtype.
-clattn_tensor device_input(const char *flag);
+clattn_tensor device_input(session *cli, const char *flag);
 
-clattn_tensor device_output(clattn_dtype dtype, int32_t rank, const int64_t *shape);
+clattn_tensor device_output(session *cli, clattn_dtype dtype, int32_t rank, const int64_t *shape);
 
 // A packed f32 copy in host memory; absent if `tensor` is.
-clattn_tensor download(clattn_tensor tensor);
+clattn_tensor download(session *cli, clattn_tensor tensor);
 
 // Exits unless the tensor's rank is in range; `axes` says what was expected.
-void expect_rank(const char *flag, clattn_tensor tensor, int32_t lowest, int32_t highest,
-                 const char *axes);
+void expect_rank(session *cli, const char *flag, clattn_tensor tensor, int32_t lowest,
+                 int32_t highest, const char *axes);
 
 // [B, L, heads * size] as [B, heads, L, size].
-clattn_tensor split_heads(const char *flag, clattn_tensor tensor, int64_t heads);
+clattn_tensor split_heads(session *cli, const char *flag, clattn_tensor tensor, int64_t heads);
 
 // Exits unless every output that the options name can be written, so that no run fails halfway.
-void check_outputs(void);
+void check_outputs(session *cli);
 
 // Writes to the file that an option names, if it is given. `name` is the tensor's in safetensors.
-void write_tensor(const char *flag, const char *name, clattn_tensor tensor);
-
-// Says on stderr which files the tensors in a message of the library came from.
-void name_inputs_in(const char *message);
+void write_tensor(session *cli, const char *flag, const char *name, clattn_tensor tensor);
 
 #endif

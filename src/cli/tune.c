@@ -1,7 +1,7 @@
 // The tuner. It changes one thing at a time, and keeps a change that is right and clearly faster.
 #include "cli/commands.h"
-#include "cli/session.h"
-#include "trials/timing.h"
+#include "cli/device.h"
+#include "reference/timing.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -100,7 +100,7 @@ static bool out_of_time(const progress *state)
 }
 
 // The geometric mean of the workloads' times; infinite if one fails or is wrong.
-static double measure(const experiment *which, int64_t scale)
+static double measure(session *cli, const experiment *which, int64_t scale)
 {
     cla_timing timing = {0.25};
     const cla_timer timer = cla_timer_for(&timing);
@@ -128,10 +128,10 @@ static double measure(const experiment *which, int64_t scale)
     for (size_t i = 0; i < sizeof runs / sizeof runs[0]; i++) {
         if (runs[i].workload && !(runs[i].workload & which->workloads))
             continue;
-        const clattn_status status = cla_trial_run((cla_trial_setup){context(), which->engine, i},
-                                                   runs[i].body, runs[i].spec, NULL);
+        const clattn_status status = cla_trial_run(
+            (cla_trial_setup){context(cli), which->engine, i}, runs[i].body, runs[i].spec, NULL);
         if (status == CLATTN_DEVICE_LOST)
-            check(status, NULL);
+            check(cli, status, NULL);
         if (status != CLATTN_OK)
             return INFINITY;
         logarithms += runs[i].workload ? log(timing.least_ms) : 0;
@@ -140,39 +140,41 @@ static double measure(const experiment *which, int64_t scale)
     return exp(logarithms / timed);
 }
 
-static bool apply(const experiment *which, const int64_t *values)
+static bool apply(session *cli, const experiment *which, const int64_t *values)
 {
     for (int i = 0; i < MAX_NAMES && which->names[i]; i++)
-        check(clattn_tuning_set(context(), which->names[i], values[i]), NULL);
+        check(cli, clattn_tuning_set(context(cli), which->names[i], values[i]), NULL);
     return which->engine != CLATTN_ENGINE_CLBLAST ||
-           clattn_tuning_apply_to_clblast(context()) == CLATTN_OK;
+           clattn_tuning_apply_to_clblast(context(cli)) == CLATTN_OK;
 }
 
-static void run_experiment(const experiment *which, progress *state)
+static void run_experiment(session *cli, const experiment *which, progress *state)
 {
     int64_t best[MAX_NAMES] = {0};
     for (int i = 0; i < MAX_NAMES && which->names[i]; i++)
-        check(clattn_tuning_get(context(), which->names[i], &best[i]), NULL);
+        check(cli, clattn_tuning_get(context(cli), which->names[i], &best[i]), NULL);
     show_progress(state, which->names[0]);
-    double best_time = apply(which, best) ? measure(which, state->scale) : INFINITY;
+    double best_time = apply(cli, which, best) ? measure(cli, which, state->scale) : INFINITY;
     for (int c = 0; which->candidates[c][0] >= 0 && !out_of_time(state); c++, state->done++) {
         const int64_t *values = which->candidates[c];
         if (memcmp(values, best, sizeof best) == 0)
             continue;
         show_progress(state, which->names[0]);
-        const double time = apply(which, values) ? measure(which, state->scale) : INFINITY;
+        const double time =
+            apply(cli, which, values) ? measure(cli, which, state->scale) : INFINITY;
         state->rejected += isinf(time) != 0;
-        if (isinf(time) && given("verbose"))
+        if (isinf(time) && given(cli, "verbose"))
             fprintf(stderr, "\nclattn: rejected %s %d: %s\n", which->names[0], (int)values[0],
                     clattn_last_error());
         // The best is timed again, so that a busy moment cannot have flattered the candidate.
-        if (time < CLEAR_GAIN * best_time && (isinf(best_time) || !apply(which, best) ||
-                                              time < CLEAR_GAIN * measure(which, state->scale))) {
+        if (time < CLEAR_GAIN * best_time &&
+            (isinf(best_time) || !apply(cli, which, best) ||
+             time < CLEAR_GAIN * measure(cli, which, state->scale))) {
             best_time = time;
             memcpy(best, values, sizeof best);
         }
     }
-    apply(which, best);
+    apply(cli, which, best);
 }
 
 static bool applies(const experiment *which, int shape, clattn_engine engine)
@@ -182,44 +184,44 @@ static bool applies(const experiment *which, int shape, clattn_engine engine)
            (which->engine == CLATTN_ENGINE_FUSED || clattn_engine_available(CLATTN_ENGINE_CLBLAST));
 }
 
-static void save_and_report(const progress *state, const int64_t *before)
+static void save_and_report(session *cli, const progress *state, const int64_t *before)
 {
     char path[4096];
     json_t *values = json_object();
-    json_object_set_new(report(), "parameters", values);
-    check(clattn_tuning_save(context(), path, sizeof path), NULL);
+    json_object_set_new(report(cli), "parameters", values);
+    check(cli, clattn_tuning_save(context(cli), path, sizeof path), NULL);
     for (size_t i = 0; clattn_tuning_name(i); i++) {
         int64_t value = 0;
-        check(clattn_tuning_get(context(), clattn_tuning_name(i), &value), NULL);
+        check(cli, clattn_tuning_get(context(cli), clattn_tuning_name(i), &value), NULL);
         json_object_set_new(values, clattn_tuning_name(i), json_integer(value));
-        if (value != before[i] && !given("json"))
+        if (value != before[i] && !given(cli, "json"))
             printf("%s %d (was %d)\n", clattn_tuning_name(i), (int)value, (int)before[i]);
     }
-    json_object_update_new(report(), json_pack("{s:o, s:i, s:i, s:i}", "path", json_text(path),
-                                               "candidates", state->total, "tried", state->done,
-                                               "rejected", state->rejected));
-    if (!given("json"))
-        printf("%s: tried %d of %d candidates and rejected %d%s.\nSaved %s\n", device_name(),
+    json_object_update_new(report(cli), json_pack("{s:o, s:i, s:i, s:i}", "path", json_text(path),
+                                                  "candidates", state->total, "tried", state->done,
+                                                  "rejected", state->rejected));
+    if (!given(cli, "json"))
+        printf("%s: tried %d of %d candidates and rejected %d%s.\nSaved %s\n", device_name(cli),
                state->done, state->total, state->rejected,
                state->done < state->total ? "; more --seconds would try the rest" : "", path);
-    report_device(running_engine(CLATTN_ENGINE_AUTO));
+    report_device(cli, running_engine(cli, CLATTN_ENGINE_AUTO));
 }
 
-void tune_command(void)
+void tune_command(session *cli)
 {
-    const clattn_engine engine = engine_option();
+    const clattn_engine engine = engine_option(cli);
     clattn_context_stats stats = {sizeof stats};
     clattn_device_info info = {sizeof info};
-    check(clattn_context_get_stats(context(), &stats), NULL);
-    check(clattn_device_describe(clattn_context_device(context()), &info), NULL);
+    check(cli, clattn_context_get_stats(context(cli), &stats), NULL);
+    check(cli, clattn_device_describe(clattn_context_device(context(cli)), &info), NULL);
     size_t names = 0;
     while (clattn_tuning_name(names))
         names++;
-    int64_t *before = allocate((int64_t)names, sizeof *before);
+    int64_t *before = allocate(cli, (int64_t)names, sizeof *before);
     for (size_t i = 0; i < names; i++)
-        check(clattn_tuning_get(context(), clattn_tuning_name(i), &before[i]), NULL);
+        check(cli, clattn_tuning_get(context(cli), clattn_tuning_name(i), &before[i]), NULL);
 
-    progress state = {cla_seconds(), (double)integer_option("seconds", 120, 1, INT32_MAX),
+    progress state = {cla_seconds(), (double)integer_option(cli, "seconds", 120, 1, INT32_MAX),
                       .scale = (int64_t)fmin(1 + info.compute_units / 16.0, 8)};
     for (int i = 0; i < EXPERIMENT_COUNT; i++)
         for (int c = 0; applies(&experiments[i], stats.kernel_shape, engine) &&
@@ -228,8 +230,8 @@ void tune_command(void)
             state.total++;
     for (int i = 0; i < EXPERIMENT_COUNT && !out_of_time(&state); i++)
         if (applies(&experiments[i], stats.kernel_shape, engine))
-            run_experiment(&experiments[i], &state);
+            run_experiment(cli, &experiments[i], &state);
     state.finished = true;
     show_progress(&state, "");
-    save_and_report(&state, before);
+    save_and_report(cli, &state, before);
 }

@@ -1,0 +1,93 @@
+#include "cli/device.h"
+
+#include "reference/timing.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void log_line(void *user, const char *message)
+{
+    session *cli = user;
+    if (given(cli, "verbose") || strncmp(message, "warning", 7) == 0)
+        fprintf(stderr, "clattn: %s\n", message);
+}
+
+clattn_context *context(session *cli)
+{
+    if (cli->context)
+        return cli->context;
+    const clattn_context_desc desc = {
+        sizeof desc,
+        .scratch_limit = (uint64_t)integer_option(cli, "scratch-limit", 0, 1, INT32_MAX) << 20,
+        .device = text_option(cli, "device"), .log = log_line, .log_user = cli};
+    check(cli, clattn_context_create(&desc, &cli->context), NULL);
+    cli->device.struct_size = sizeof cli->device;
+    check(cli, clattn_device_describe(clattn_context_device(cli->context), &cli->device), NULL);
+    return cli->context;
+}
+
+const char *device_name(session *cli)
+{
+    context(cli);
+    return cli->device.name;
+}
+
+const char *running_engine(session *cli, clattn_engine engine)
+{
+    int64_t running = engine;
+    if (engine == CLATTN_ENGINE_AUTO)
+        check(cli, clattn_tuning_get(context(cli), "engine", &running), NULL);
+    return clattn_engine_name(engine == CLATTN_ENGINE_AUTO && !clattn_engine_available(running)
+                                  ? CLATTN_ENGINE_FUSED
+                                  : running);
+}
+
+clattn_engine engine_option(session *cli)
+{
+    const clattn_engine engine =
+        choice_option(cli, "engine", (const char *[]){"auto", "fused", "clblast", NULL});
+    if (strcmp(running_engine(cli, engine), "clblast") == 0 &&
+        clattn_tuning_apply_to_clblast(context(cli)) != CLATTN_OK)
+        fprintf(stderr, "clattn: warning: CLBlast keeps its own parameters: %s\n",
+                clattn_last_error());
+    return engine;
+}
+
+clattn_dtype dtype_option(session *cli)
+{
+    return choice_option(cli, "dtype", (const char *[]){"f32", "f16", "bf16", NULL});
+}
+
+void time_repeats(session *cli, void (*run)(session *, void *), void *state)
+{
+    const int64_t count = integer_option(cli, "repeat", 0, 0, INT32_MAX);
+    double *times = allocate(cli, count, sizeof *times);
+    check(cli, clattn_context_finish(context(cli)), NULL);
+    for (int64_t i = 0; i < count; i++) {
+        const double start = cla_seconds();
+        run(cli, state);
+        check(cli, clattn_context_finish(context(cli)), NULL);
+        times[i] = 1e3 * (cla_seconds() - start);
+    }
+    if (count == 0)
+        return;
+    const double middle = cla_median(times, count);
+    json_object_set_new(report(cli), "median_ms", json_real(middle));
+    json_object_set_new(report(cli), "min_ms", json_real(times[0]));
+    if (!given(cli, "json"))
+        printf("%s: median %.3f ms, least %.3f ms\n", device_name(cli), middle, times[0]);
+}
+
+void report_device(session *cli, const char *engine)
+{
+    clattn_context_stats stats = {sizeof stats};
+    check(cli, clattn_context_get_stats(context(cli), &stats), NULL);
+    json_object_set_new(report(cli), "device", json_text(device_name(cli)));
+    json_object_set_new(report(cli), "engine", json_string(engine));
+    json_object_set_new(report(cli), "programs_compiled",
+                        json_integer((json_int_t)stats.programs_compiled));
+    json_object_set_new(report(cli), "programs_from_cache",
+                        json_integer((json_int_t)stats.programs_from_cache));
+    json_object_set_new(report(cli), "scratch_bytes",
+                        json_integer((json_int_t)stats.scratch_bytes));
+}
