@@ -50,8 +50,9 @@ void cache_command(session *cli)
         report(cli), json_pack("{s:o, s:I, s:I, s:I}", "path", json_text(info.path), "programs",
                                (json_int_t)info.programs, "bytes", (json_int_t)info.bytes,
                                "limit_bytes", (json_int_t)info.limit_bytes));
-    if (!given(cli, "json"))
-        printf("%s: %u programs, %.1f of at most %.0f MiB\n",
-               *info.path ? info.path : "no cache folder (set CLATTN_CACHE_DIR)", info.programs,
-               (double)info.bytes * 0x1p-20, (double)info.limit_bytes * 0x1p-20);
+    if (given(cli, "json"))
+        return;
+    print_text(stdout, *info.path ? info.path : "no cache folder (set CLATTN_CACHE_DIR)");
+    printf(": %u programs, %.1f of at most %.0f MiB\n", info.programs, (double)info.bytes * 0x1p-20,
+           (double)info.limit_bytes * 0x1p-20);
 }

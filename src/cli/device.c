@@ -9,7 +9,7 @@ static void log_line(void *user, const char *message)
 {
     session *cli = user;
     if (given(cli, "verbose") || strncmp(message, "warning", 7) == 0)
-        fprintf(stderr, "clattn: %s\n", message);
+        complain_in_lines(message);
 }
 
 clattn_context *context(session *cli)
@@ -48,8 +48,7 @@ clattn_engine engine_option(session *cli)
         choice_option(cli, "engine", (const char *[]){"auto", "fused", "clblast", NULL});
     if (strcmp(running_engine(cli, engine), "clblast") == 0 &&
         clattn_tuning_apply_to_clblast(context(cli)) != CLATTN_OK)
-        fprintf(stderr, "clattn: warning: CLBlast keeps its own parameters: %s\n",
-                clattn_last_error());
+        complain("warning: CLBlast keeps its own parameters: %s", clattn_last_error());
     return engine;
 }
 

@@ -8,9 +8,15 @@
 
 static void print_layer(size_t index, const clattn_checkpoint_layer *info, const char *problem)
 {
-    printf("%3zu  %s (%s): ", index, *info->name ? info->name : "the whole file", info->family);
+    printf("%3zu  ", index);
+    print_text(stdout, *info->name ? info->name : "the whole file");
+    fputs(" (", stdout);
+    print_text(stdout, info->family);
+    fputs("): ", stdout);
     if (problem) {
-        printf("cannot be loaded: %s\n", problem);
+        fputs("cannot be loaded: ", stdout);
+        print_text(stdout, problem);
+        putchar('\n');
         return;
     }
     printf("width %" PRId64, info->width);

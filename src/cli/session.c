@@ -50,9 +50,7 @@ void usage_error(session *cli, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fputs("clattn: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    vcomplain(format, arguments);
     va_end(arguments);
     finish(cli, EXIT_BAD_INPUT);
 }
@@ -76,11 +74,14 @@ void check(session *cli, clattn_status status, const char *flag)
     if (status == CLATTN_OK)
         return;
     const char *message = clattn_last_error();
-    fprintf(stderr, "clattn: %s%s%s%s%s\n", flag ? "--" : "", flag ? flag : "", flag ? ": " : "",
-            message, strstr(message, "is a bias") ? "; give it as --bias" : "");
+    if (status == CLATTN_BUILD_FAILED)
+        complain_in_lines(message);
+    else
+        complain("%s%s%s%s%s", flag ? "--" : "", flag ? flag : "", flag ? ": " : "", message,
+                 strstr(message, "is a bias") ? "; give it as --bias" : "");
     for (const input_file *input = cli->inputs; input && !flag; input = input->next)
         if (mentions(message, input->flag))
-            fprintf(stderr, "  where --%s is %s\n", input->flag, input->spec);
+            complain("  where --%s is %s", input->flag, input->spec);
     const bool bad_input = status == CLATTN_INVALID_ARGUMENT || status == CLATTN_UNSUPPORTED ||
                            status == CLATTN_BAD_FILE;
     finish(cli, bad_input ? EXIT_BAD_INPUT : EXIT_FAILURE);
@@ -115,17 +116,7 @@ json_t *report(session *cli)
 
 void print_report(session *cli)
 {
-    json_dumpf(report(cli), stdout, JSON_REAL_PRECISION(6));
+    // Escaping all past ASCII keeps the controls among them from a terminal.
+    json_dumpf(report(cli), stdout, JSON_REAL_PRECISION(6) | JSON_ENSURE_ASCII);
     putchar('\n');
-}
-
-json_t *json_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char *plain = string ? NULL : strdup(text);
-    for (char *at = plain; at && *at; at++)
-        *at = (char)(*at & 0x80 ? '?' : *at);
-    string = string ? string : json_string(plain);
-    free(plain);
-    return string;
 }

@@ -3,11 +3,9 @@
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
+#include "cli/text.h"
+
 #include <clattn/clattn.h>
-
-#include <jansson.h>
-
-#include <stdbool.h>
 
 enum { EXIT_BAD_INPUT = 2 };
 
@@ -45,8 +43,5 @@ void *allocate(session *cli, int64_t count, size_t size);
 // The object that --json prints.
 json_t *report(session *cli);
 void print_report(session *cli);
-
-// A JSON string, even if the text is not UTF-8.
-json_t *json_text(const char *text);
 
 #endif
