@@ -38,11 +38,24 @@ static void show_help(FILE *stream)
           stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
         fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
-    fputs("\n'clattn COMMAND --help' lists a command's options, and 'clattn --version' gives the "
+    fputs("\n'clattn help COMMAND' lists a command's options, and 'clattn --version' gives the "
           "version.\n\nExamples:\n  clattn demo\n",
           stream);
     for (int i = 0; i < 3; i++)
         fprintf(stream, "  clattn %s\n", commands[i].example);
+}
+
+static const subcommand *find_command(session *cli, const char *name)
+{
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    usage_error(cli, "there is no command '%s'; see 'clattn --help'", name);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
 }
 
 int main(int count, char **words)
@@ -52,23 +65,18 @@ int main(int count, char **words)
         show_help(stderr);
         return EXIT_BAD_INPUT;
     }
-    if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help")) {
-        show_help(stdout);
-        finish(cli, EXIT_SUCCESS);
-    }
     if (strcmp(words[1], "--version") == 0) {
         printf("clattn %s\n", clattn_version());
-        finish(cli, EXIT_SUCCESS);
+    } else if (!asks_for_help(words[1])) {
+        parse_options(cli, find_command(cli, words[1]), count - 2, words + 2);
+        pin_driver_threads();
+        cli->command->run(cli);
+        if (given(cli, "json"))
+            print_report(cli);
+    } else if (count > 2 && !asks_for_help(words[2])) {
+        show_command_help(find_command(cli, words[2]));
+    } else {
+        show_help(stdout);
     }
-    for (int i = 0; i < COMMAND_COUNT; i++) {
-        if (strcmp(words[1], commands[i].name) == 0) {
-            parse_options(cli, &commands[i], count - 2, words + 2);
-            pin_driver_threads();
-            commands[i].run(cli);
-            if (given(cli, "json"))
-                print_report(cli);
-            finish(cli, EXIT_SUCCESS);
-        }
-    }
-    usage_error(cli, "there is no command '%s'; see 'clattn --help'", words[1]);
+    finish(cli, EXIT_SUCCESS);
 }

@@ -92,23 +92,21 @@ static int find(session *cli, const char *name, size_t length)
     return -1;
 }
 
-static _Noreturn void show_command_help(session *cli)
+void show_command_help(const subcommand *command)
 {
-    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", cli->command->name,
-           cli->command->operand ? " " : "", cli->command->operand ? cli->command->operand : "",
-           cli->command->summary);
+    printf("Usage: clattn %s%s%s [options]\n\n%s.\n\n", command->name, command->operand ? " " : "",
+           command->operand ? command->operand : "", command->summary);
     for (int i = 0; i < OPTION_COUNT; i++) {
-        if (!(options[i].commands & cli->command->bit))
+        if (!(options[i].commands & command->bit))
             continue;
         char usage[64];
         snprintf(usage, sizeof usage, "--%s %s", options[i].name,
                  options[i].value ? options[i].value : "");
         printf("  %-28s %s\n", usage, options[i].help);
     }
-    if (cli->command->bit & IN_COMPUTE)
+    if (command->bit & IN_COMPUTE)
         puts("\nA tensor F is file.npy, file.npz:NAME or file.safetensors:NAME.");
-    printf("\nExample:\n  clattn %s\n", cli->command->example);
-    finish(cli, EXIT_SUCCESS);
+    printf("\nExample:\n  clattn %s\n", command->example);
 }
 
 // Takes the option at words[0]; returns how many more words it used.
@@ -123,8 +121,10 @@ static int take_option(session *cli, int count, char **words)
         usage_error(cli, "%s has no option %.*s; see 'clattn %s --help'", cli->command->name,
                     (int)length, word, cli->command->name);
     const char *name = options[index].name, *value = options[index].value;
-    if (strcmp(name, "help") == 0)
-        show_command_help(cli);
+    if (strcmp(name, "help") == 0) {
+        show_command_help(cli->command);
+        finish(cli, EXIT_SUCCESS);
+    }
     if (cli->values[index])
         usage_error(cli, "--%s is given twice", name);
     if (word[length] && !value)

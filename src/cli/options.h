@@ -30,6 +30,8 @@ typedef struct subcommand {
     void (*run)(session *cli);
 } subcommand;
 
+void show_command_help(const subcommand *command);
+
 // Parses the words after the subcommand's name. Handles --help, and exits on bad usage.
 void parse_options(session *cli, const subcommand *command, int count, char **words);
 
