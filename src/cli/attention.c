@@ -8,7 +8,6 @@ typedef struct {
     clattn_scores scores;
     clattn_attention_grads grads;
     clattn_score_grads score_grads;
-    gradient_set files;
 } attention_job;
 
 static void release_plan(void *plan)
@@ -43,25 +42,25 @@ static clattn_tensor read_input(session *cli, const char *flag, int64_t heads)
 }
 
 // A gradient for an input that was stored with its heads merged, unless `heads` is 0.
-static clattn_tensor input_gradient(session *cli, gradient_set *set, const char *flag,
-                                    clattn_tensor input, int64_t heads)
+static clattn_tensor input_gradient(session *cli, const char *flag, clattn_tensor input,
+                                    int64_t heads)
 {
     const int64_t *shape = input.shape;
     const clattn_tensor stored =
         heads ? clattn_device_tensor(NULL, CLATTN_F32,
                                      CLATTN_SHAPE(shape[0], shape[2], heads * shape[3]))
               : input;
-    return by_head(cli, flag, gradient_for(cli, set, flag, stored), heads);
+    return by_head(cli, flag, gradient_for(cli, flag, stored), heads);
 }
 
 static void prepare_backward(session *cli, attention_job *job, int64_t heads, int64_t kv_heads)
 {
     job->grads =
         (clattn_attention_grads){sizeof job->grads, .out = read_input(cli, "grad-output", heads)};
-    job->grads.q = input_gradient(cli, &job->files, "q", job->args.q, heads);
-    job->grads.k = input_gradient(cli, &job->files, "k", job->args.k, kv_heads);
-    job->grads.v = input_gradient(cli, &job->files, "v", job->args.v, kv_heads);
-    job->score_grads = score_gradients(cli, &job->files, &job->scores);
+    job->grads.q = input_gradient(cli, "q", job->args.q, heads);
+    job->grads.k = input_gradient(cli, "k", job->args.k, kv_heads);
+    job->grads.v = input_gradient(cli, "v", job->args.v, kv_heads);
+    job->score_grads = score_gradients(cli, &job->scores);
     if (job->args.lse.rank == 0)
         job->args.lse = device_output(cli, CLATTN_F32, 3, job->args.q.shape);
 }
@@ -70,7 +69,7 @@ void attention_command(session *cli)
 {
     needs(cli, "kv-heads", "heads");
     needs(cli, "t5-max-distance", "t5-bias");
-    check_outputs(cli);
+    plan_outputs(cli);
     const int64_t heads = integer_option(cli, "heads", 0, 1, INT32_MAX),
                   kv_heads = integer_option(cli, "kv-heads", heads, 1, INT32_MAX);
     const clattn_dtype dtype = dtype_option(cli);
@@ -98,7 +97,6 @@ void attention_command(session *cli)
     if (given(cli, "repeat"))
         upload_scores(cli, &job.scores);
     time_repeats(cli, run, &job);
-    write_gradients(cli, &job.files);
     write_results(cli, out, args->weights, args->lse);
     report_device(cli, clattn_engine_name(clattn_attention_engine(job.plan)));
 }

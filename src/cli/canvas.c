@@ -1,39 +1,26 @@
 #include "cli/canvas.h"
 
-#include "cli/options.h"
+#include "cli/text.h"
 
 #include <cairo-svg.h>
 
-#include <errno.h>
-#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
-#include <unistd.h>
 
 enum { FONT_SIZE = 12, TICK = 4, PNG_SCALE = 2, MAX_CELLS = 1024, BAR_WIDTH = 14, BAR_STEPS = 128 };
 
-bool is_svg(const char *path)
+static bool is_svg(const char *path)
 {
-    const char *suffix = strrchr(path, '.');
-    return suffix && strcasecmp(suffix, ".svg") == 0;
+    return has_suffix(path, ".svg");
 }
 
-static const char *temporary_name(session *cli, const char *path)
+cairo_t *begin_page(const char *path, double width, double height)
 {
-    char *name = allocate(cli, PATH_MAX, 1);
-    snprintf(name, PATH_MAX, "%s.%ld.tmp", path, (long)getpid());
-    return name;
-}
-
-cairo_t *begin_page(session *cli, double width, double height)
-{
-    const char *path = text_option(cli, "plot"), *temporary = temporary_name(cli, path);
     cairo_surface_t *surface =
-        is_svg(path) ? cairo_svg_surface_create(temporary, width, height)
+        is_svg(path) ? cairo_svg_surface_create(path, width, height)
                      : cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)width * PNG_SCALE,
                                                   (int)height * PNG_SCALE);
     cairo_t *page = cairo_create(surface);
@@ -47,22 +34,16 @@ cairo_t *begin_page(session *cli, double width, double height)
     return page;
 }
 
-void end_page(session *cli, cairo_t *page)
+const char *end_page(cairo_t *page, const char *path)
 {
-    const char *path = text_option(cli, "plot"), *temporary = temporary_name(cli, path);
     cairo_surface_t *surface = cairo_get_target(page);
     cairo_status_t status = cairo_status(page);
     if (status == CAIRO_STATUS_SUCCESS && !is_svg(path))
-        status = cairo_surface_write_to_png(surface, temporary);
+        status = cairo_surface_write_to_png(surface, path);
     cairo_surface_finish(surface);
     status = status ? status : cairo_surface_status(surface);
     cairo_destroy(page);
-    if (status == CAIRO_STATUS_SUCCESS && rename(temporary, path) == 0)
-        return;
-    fprintf(stderr, "clattn: --plot: %s could not be written: %s\n", path,
-            status ? cairo_status_to_string(status) : strerror(errno));
-    unlink(temporary);
-    finish(cli, 1);
+    return status == CAIRO_STATUS_SUCCESS ? NULL : cairo_status_to_string(status);
 }
 
 void draw_text(cairo_t *page, double x, double y, double align, const char *format, ...)

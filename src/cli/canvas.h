@@ -2,8 +2,6 @@
 #ifndef CLI_CANVAS_H
 #define CLI_CANVAS_H
 
-#include "cli/session.h"
-
 #include <cairo.h>
 
 #include <stdbool.h>
@@ -14,12 +12,11 @@ typedef struct {
     double left, right, top, bottom;
 } frame;
 
-bool is_svg(const char *path);
+// A page for an SVG or PNG file, by its suffix.
+cairo_t *begin_page(const char *path, double width, double height);
 
-cairo_t *begin_page(session *cli, double width, double height);
-
-// Writes the page to the file of --plot, whole or not at all.
-void end_page(session *cli, cairo_t *page);
+// Writes and frees the page. Returns NULL, or why it could not be written.
+const char *end_page(cairo_t *page, const char *path);
 
 // `align` is 0 for text that starts at the point, 0.5 for centred, and 1 for text that ends there.
 void draw_text(cairo_t *page, double x, double y, double align, const char *format, ...)

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/plot.h"
 #include "cli/scores.h"
+#include "cli/staging.h"
 
 static void run(session *cli, void *state)
 {
@@ -25,7 +26,7 @@ void encode_command(session *cli)
     excludes(cli, "shift", "table");
     excludes(cli, "shift", "offset");
     excludes(cli, "shift", "dropout");
-    check_outputs(cli);
+    plan_outputs(cli);
     clattn_encode_args args = {sizeof args,
                                .offset = integer_option(cli, "offset", 0, INT64_MIN, INT64_MAX),
                                .base = base_option(cli), .dropout = dropout_option(cli)};
@@ -45,8 +46,9 @@ void encode_command(session *cli)
     }
     run(cli, &args);
     time_repeats(cli, run, &args);
-    if (given(cli, "plot"))
-        plot_encoding(cli, download(cli, args.out), args.offset);
-    write_tensor(cli, "output", "output", args.out);
+    const encoding_plot plot = {download(cli, args.out), args.offset};
+    set_content(output_of(cli, "plot"), plot_encoding, &plot);
+    set_tensor(cli, output_of(cli, "output"), "output", plot.table);
+    write_outputs(cli);
     report_device(cli, "fused");
 }

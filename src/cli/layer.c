@@ -15,7 +15,6 @@ typedef struct {
     clattn_layer_grads grads;
     clattn_layer_weights weight_grads;
     clattn_score_grads score_grads;
-    gradient_set files;
     int64_t length, step; // no step: one pass
 } layer_job;
 
@@ -129,11 +128,11 @@ static void prepare_backward(session *cli, layer_job *job, clattn_checkpoint *ch
                              size_t index)
 {
     job->grads = (clattn_layer_grads){sizeof job->grads, .out = read_input(cli, "grad-output")};
-    job->grads.x = gradient_for(cli, &job->files, "x", job->args.x);
-    job->grads.key = gradient_for(cli, &job->files, "key", job->args.key);
-    job->grads.value = gradient_for(cli, &job->files, "value", job->args.value);
-    job->score_grads = score_gradients(cli, &job->files, &job->scores);
-    job->weight_grads = weight_gradients(cli, &job->files, checkpoint, index, &job->score_grads);
+    job->grads.x = gradient_for(cli, "x", job->args.x);
+    job->grads.key = gradient_for(cli, "key", job->args.key);
+    job->grads.value = gradient_for(cli, "value", job->args.value);
+    job->score_grads = score_gradients(cli, &job->scores);
+    job->weight_grads = weight_gradients(cli, checkpoint, index, &job->score_grads);
 }
 
 static void check_without_config(session *cli, const clattn_checkpoint_layer *info)
@@ -156,7 +155,7 @@ void layer_command(session *cli)
 {
     excludes(cli, "step", "grad-output");
     required_option(cli, "x");
-    check_outputs(cli);
+    plan_outputs(cli);
     clattn_checkpoint *checkpoint = open_checkpoint(cli, required_option(cli, "model"), "model");
     size_t index = 0;
     clattn_checkpoint_layer info = {sizeof info};
@@ -204,7 +203,6 @@ void layer_command(session *cli)
         args->positions = upload(cli, args->positions, CLATTN_I64);
     }
     time_repeats(cli, run, &job);
-    write_gradients(cli, &job.files);
     write_results(cli, args->out, args->weights, args->lse);
     report_device(cli, clattn_engine_name(clattn_layer_engine(job.layer)));
 }

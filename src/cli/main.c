@@ -1,5 +1,6 @@
 #include "cli/affinity.h"
 #include "cli/commands.h"
+#include "cli/interrupts.h"
 #include "cli/options.h"
 
 #include <stdio.h>
@@ -70,6 +71,7 @@ int main(int count, char **words)
     } else if (!asks_for_help(words[1])) {
         parse_options(cli, find_command(cli, words[1]), count - 2, words + 2);
         pin_driver_threads();
+        survive_file_size_limit();
         cli->command->run(cli);
         if (given(cli, "json"))
             print_report(cli);

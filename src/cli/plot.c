@@ -1,13 +1,10 @@
 #include "cli/plot.h"
 
 #include "cli/canvas.h"
-#include "cli/options.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
-#include <strings.h>
 
 enum {
     LEFT = 62,
@@ -20,13 +17,6 @@ enum {
     MAX_PANELS = 64,
     MAX_CURVES = 8
 };
-
-void check_plot_format(session *cli)
-{
-    const char *path = text_option(cli, "plot"), *suffix = path ? strrchr(path, '.') : NULL;
-    if (path && !is_svg(path) && !(suffix && strcasecmp(suffix, ".png") == 0))
-        usage_error(cli, "--plot is '%s'; expected a name that ends in .png or .svg", path);
-}
 
 static double largest_size(const float *values, int64_t count)
 {
@@ -42,8 +32,9 @@ static void require_content(session *cli, clattn_tensor tensor)
         usage_error(cli, "--plot: the result is empty, so there is nothing to draw");
 }
 
-void plot_weights(session *cli, clattn_tensor weights)
+const char *plot_weights(session *cli, const char *path, const void *content)
 {
+    const clattn_tensor weights = *(const clattn_tensor *)content;
     require_content(cli, weights);
     const int64_t heads = weights.shape[1], queries = weights.shape[2], keys = weights.shape[3],
                   all = weights.shape[0] * heads;
@@ -60,7 +51,7 @@ void plot_weights(session *cli, clattn_tensor weights)
     const colour_scale scale = {0, largest_size(values, panels * queries * keys)};
     const double width = LEFT + (double)across * (PANEL + GAP) - GAP,
                  height = TOP + (double)down * (PANEL + GAP) - GAP;
-    cairo_t *page = begin_page(cli, width + BAR_ROOM, height + BOTTOM);
+    cairo_t *page = begin_page(path, width + BAR_ROOM, height + BOTTOM);
     for (int64_t i = 0; i < panels; i++) {
         const int64_t row = i / across, column = i % across;
         const frame area = {LEFT + (double)column * (PANEL + GAP),
@@ -81,11 +72,11 @@ void plot_weights(session *cli, clattn_tensor weights)
             draw_text(page, area.x + PANEL / 2.0, area.y - 12, 0.5, "head %" PRId64, i);
     }
     draw_colour_bar(page, width + 20, TOP, PANEL, scale, "weight");
-    end_page(cli, page);
+    return end_page(page, path);
 }
 
-static void draw_curves(session *cli, const float *values, int64_t length, int64_t width,
-                        int64_t first_position)
+static const char *draw_curves(session *cli, const char *path, const float *values, int64_t length,
+                               int64_t width, int64_t first_position)
 {
     // Okabe and Ito's colours, which most people can tell apart.
     static const double colours[MAX_CURVES][3] = {
@@ -99,7 +90,7 @@ static void draw_curves(session *cli, const float *values, int64_t length, int64
     const double reach = 1.1 * largest_size(values, length * width), first = (double)first_position;
     const frame area = {LEFT,  16,    520, 240, first - 0.5, first + (double)length - 0.5,
                         reach, -reach};
-    cairo_t *page = begin_page(cli, area.x + area.width + 130, area.y + area.height + BOTTOM);
+    cairo_t *page = begin_page(path, area.x + area.width + 130, area.y + area.height + BOTTOM);
     for (int64_t column = columns[0]; column <= columns[1]; column++) {
         const double *colour = colours[column - columns[0]],
                      legend_y = area.y + 10 + 20 * (double)(column - columns[0]);
@@ -120,26 +111,27 @@ static void draw_curves(session *cli, const float *values, int64_t length, int64
         cairo_set_dash(page, NULL, 0, 0);
     }
     draw_axes(page, &area, "position", "value", false);
-    end_page(cli, page);
+    return end_page(page, path);
 }
 
-void plot_encoding(session *cli, clattn_tensor table, int64_t first_position)
+const char *plot_encoding(session *cli, const char *path, const void *content)
 {
+    const encoding_plot *plot = content;
+    const clattn_tensor table = plot->table;
+    const int64_t first_position = plot->first_position;
     require_content(cli, table);
     const int64_t length = table.rank > 1 ? table.shape[table.rank - 2] : 1,
                   width = table.shape[table.rank - 1];
-    if (given(cli, "columns")) {
-        draw_curves(cli, table.host, length, width, first_position);
-        return;
-    }
+    if (given(cli, "columns"))
+        return draw_curves(cli, path, table.host, length, width, first_position);
     const double reach = largest_size(table.host, length * width), first = (double)first_position;
     const colour_scale scale = {-reach, reach};
     const frame area = {
         LEFT + 7 * log10(fabs(first) + 1), 16, 320, 360, -0.5, (double)width - 0.5, first - 0.5,
         first + (double)length - 0.5};
-    cairo_t *page = begin_page(cli, area.x + area.width + BAR_ROOM, area.y + area.height + BOTTOM);
+    cairo_t *page = begin_page(path, area.x + area.width + BAR_ROOM, area.y + area.height + BOTTOM);
     draw_heat_map(page, &area, table.host, length, width, scale);
     draw_axes(page, &area, "column", "position", true);
     draw_colour_bar(page, area.x + area.width + 20, area.y, area.height, scale, "value");
-    end_page(cli, page);
+    return end_page(page, path);
 }

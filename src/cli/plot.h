@@ -2,15 +2,17 @@
 #ifndef CLI_PLOT_H
 #define CLI_PLOT_H
 
-#include "cli/session.h"
+#include "cli/outputs.h"
 
-// Exits unless --plot, if given, names a format that can be drawn.
-void check_plot_format(session *cli);
+// A heat map for each head. The content is the weights, a clattn_tensor [B, H, Lq, Lk].
+output_writer plot_weights;
 
-// A heat map for each head of weights [B, H, Lq, Lk].
-void plot_weights(session *cli, clattn_tensor weights);
+typedef struct {
+    clattn_tensor table; // [..., L, E]
+    int64_t first_position;
+} encoding_plot;
 
-// The first item of an encoding [..., L, E]: a heat map, or curves with --columns.
-void plot_encoding(session *cli, clattn_tensor table, int64_t first_position);
+// The first item of an encoding_plot: a heat map, or curves with --columns.
+output_writer plot_encoding;
 
 #endif

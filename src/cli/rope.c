@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/scores.h"
+#include "cli/staging.h"
 
 typedef struct {
     clattn_rope_args args;
@@ -20,7 +21,7 @@ void rope_command(session *cli)
     excludes(cli, "cos", "base");
     excludes(cli, "cos", "frequencies");
     excludes(cli, "frequencies", "base");
-    check_outputs(cli);
+    plan_outputs(cli);
     rope_job job = {
         {sizeof job.args, .offset = integer_option(cli, "offset", 0, INT64_MIN, INT64_MAX)},
         {sizeof job.rotary, given(cli, "interleaved") ? CLATTN_ROTARY_INTERLEAVED : 0,
@@ -43,6 +44,7 @@ void rope_command(session *cli)
     run(cli, &job);
     args->positions = upload(cli, args->positions, CLATTN_I64);
     time_repeats(cli, run, &job);
-    write_tensor(cli, "output", "output", out);
+    set_tensor(cli, output_of(cli, "output"), "output", out);
+    write_outputs(cli);
     report_device(cli, "fused");
 }

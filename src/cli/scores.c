@@ -1,6 +1,7 @@
 #include "cli/scores.h"
 
 #include "cli/plot.h"
+#include "cli/staging.h"
 
 #include <string.h>
 
@@ -102,8 +103,10 @@ void allocate_extras(session *cli, const int64_t shape[4], clattn_tensor *weight
 void write_results(session *cli, clattn_tensor out, clattn_tensor weights, clattn_tensor lse)
 {
     if (given(cli, "plot"))
-        plot_weights(cli, download(cli, weights));
-    write_tensor(cli, "weights-out", "weights", weights);
-    write_tensor(cli, "lse-out", "lse", lse);
-    write_tensor(cli, "output", "output", out);
+        weights = download(cli, weights);
+    set_content(output_of(cli, "plot"), plot_weights, &weights);
+    set_tensor(cli, output_of(cli, "weights-out"), "weights", weights);
+    set_tensor(cli, output_of(cli, "lse-out"), "lse", lse);
+    set_tensor(cli, output_of(cli, "output"), "output", out);
+    write_outputs(cli);
 }

@@ -17,7 +17,7 @@ void upload_scores(session *cli, clattn_scores *scores);
 void allocate_extras(session *cli, const int64_t shape[4], clattn_tensor *weights,
                      clattn_tensor *lse);
 
-// Writes all outputs, the main one last.
+// Writes these and all other outputs.
 void write_results(session *cli, clattn_tensor out, clattn_tensor weights, clattn_tensor lse);
 
 #endif

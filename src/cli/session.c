@@ -27,15 +27,20 @@ void at_finish(session *cli, void (*release)(void *), void *object)
     cli->cleanups = added;
 }
 
-void finish(session *cli, int exit_status)
+void release_since(session *cli, const cleanup *mark)
 {
-    json_decref(cli->report);
-    while (cli->cleanups) {
+    while (cli->cleanups != mark) {
         cleanup *last = cli->cleanups;
         cli->cleanups = last->next;
         last->release(last->object);
         free(last);
     }
+}
+
+void finish(session *cli, int exit_status)
+{
+    json_decref(cli->report);
+    release_since(cli, NULL);
     cli->values = NULL;
     clattn_context_destroy(cli->context);
     clattn_release_clblast_programs();

@@ -20,6 +20,7 @@ typedef struct {
     const char **values; // by row of the table of options; NULL where absent
     const char *operand;
     input_file *inputs;
+    struct output *outputs;
     clattn_context *context; // NULL until a device is needed
     clattn_device_info device;
     json_t *report;
@@ -27,6 +28,10 @@ typedef struct {
 } session;
 
 void at_finish(session *cli, void (*release)(void *), void *object);
+
+// Releases early what was handed over since `cleanups` was `mark`, the last first.
+void release_since(session *cli, const struct cleanup *mark);
+
 _Noreturn void finish(session *cli, int exit_status);
 _Noreturn void usage_error(session *cli, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -1,16 +1,8 @@
 #include "cli/tensors.h"
 
-#include "cli/plot.h"
-
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static void release_host(void *tensor)
 {
@@ -57,17 +49,6 @@ clattn_checkpoint *open_checkpoint(session *cli, const char *path, const char *f
     if (flag)
         note_input(cli, flag, path);
     return checkpoint;
-}
-
-void protect_inputs(session *cli, const char *flag, const char *path)
-{
-    struct stat target, source;
-    for (const input_file *input = cli->inputs; input && stat(path, &target) == 0;
-         input = input->next)
-        if (stat(input->spec, &source) == 0 && source.st_dev == target.st_dev &&
-            source.st_ino == target.st_ino)
-            usage_error(cli, "--%s would replace %s, the input of --%s; choose another folder",
-                        flag, path, input->flag);
 }
 
 clattn_tensor upload(session *cli, clattn_tensor tensor, clattn_dtype dtype)
@@ -144,45 +125,21 @@ clattn_tensor split_heads(session *cli, const char *flag, clattn_tensor tensor, 
     return clattn_tensor_heads(tensor, heads);
 }
 
-static void check_output(session *cli, const char *flag, const char *path)
+typedef struct {
+    const char *name;
+    clattn_tensor tensor;
+} named_tensor;
+
+static const char *write_tensor(session *cli, const char *path, const void *content)
 {
-    const char *slash = strrchr(path, '/'), *suffix = strrchr(path, '.');
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
-    struct stat status;
-    const bool exists = stat(path, &status) == 0;
-    if (!*path || (exists && S_ISDIR(status.st_mode)))
-        usage_error(cli, "--%s: '%s' is not the name of a file", flag, path);
-    if (strstr(path, ".safetensors:") || strstr(path, ".npz:"))
-        usage_error(cli, "--%s: %s names a tensor, and an output is a whole file", flag, path);
-    if (suffix && strcasecmp(suffix, ".npz") == 0)
-        usage_error(cli, "--%s: %s would not be an npz; outputs are .npy or .safetensors", flag,
-                    path);
-    if (access(exists && !S_ISREG(status.st_mode) ? path : folder, W_OK) != 0)
-        usage_error(cli, "--%s: %s cannot be written: %s", flag, path, strerror(errno));
+    const named_tensor *named = content;
+    const clattn_tensor host = download(cli, named->tensor);
+    return clattn_io_write(path, 1, &named->name, &host) == CLATTN_OK ? NULL : clattn_last_error();
 }
 
-void check_outputs(session *cli)
+void set_tensor(session *cli, output *file, const char *name, clattn_tensor tensor)
 {
-    static const char *const flags[] = {"output", "weights-out", "lse-out", "plot"};
-    if (!given(cli, "plot"))
-        required_option(cli, "output");
-    check_plot_format(cli);
-    for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++) {
-        const char *path = text_option(cli, flags[i]);
-        if (path)
-            check_output(cli, flags[i], path);
-        for (size_t other = 0; path && other < i; other++)
-            if (given(cli, flags[other]) && strcmp(text_option(cli, flags[other]), path) == 0 &&
-                strcmp(path, "/dev/null") != 0)
-                usage_error(cli, "--%s and --%s both name %s", flags[other], flags[i], path);
-    }
-}
-
-void write_tensor(session *cli, const char *flag, const char *name, clattn_tensor tensor)
-{
-    if (!given(cli, flag))
-        return;
-    const clattn_tensor host = download(cli, tensor);
-    check(cli, clattn_io_write(text_option(cli, flag), 1, &name, &host), flag);
+    named_tensor *content = allocate(cli, 1, sizeof *content);
+    *content = (named_tensor){name, tensor};
+    set_content(file, write_tensor, content);
 }

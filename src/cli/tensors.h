@@ -3,6 +3,7 @@
 #define CLI_TENSORS_H
 
 #include "cli/device.h"
+#include "cli/outputs.h"
 
 #include <clattn/io.h>
 
@@ -11,9 +12,6 @@ clattn_tensor read_tensor(session *cli, const char *flag, clattn_dtype dtype);
 
 // `flag` is the option that names it, or NULL.
 clattn_checkpoint *open_checkpoint(session *cli, const char *path, const char *flag);
-
-// Exits if writing to `path` would replace a file that was read.
-void protect_inputs(session *cli, const char *flag, const char *path);
 
 // A device copy; absent if `tensor` is.
 clattn_tensor upload(session *cli, clattn_tensor tensor, clattn_dtype dtype);
@@ -33,10 +31,7 @@ void expect_rank(session *cli, const char *flag, clattn_tensor tensor, int32_t l
 // [B, L, heads * size] as [B, heads, L, size].
 clattn_tensor split_heads(session *cli, const char *flag, clattn_tensor tensor, int64_t heads);
 
-// Exits unless every output that the options name can be written, so that no run fails halfway.
-void check_outputs(session *cli);
-
-// Writes to the file that an option names, if it is given. `name` is the tensor's in safetensors.
-void write_tensor(session *cli, const char *flag, const char *name, clattn_tensor tensor);
+// Makes a tensor the content of `file`, which may be NULL. `name` is the tensor's in safetensors.
+void set_tensor(session *cli, output *file, const char *name, clattn_tensor tensor);
 
 #endif
