@@ -36,11 +36,11 @@ void cla_check_json_memory(cla_call *call, const char *what)
 bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
                  int64_t bytes)
 {
-    return cla_sound_file(call,
-                          fseeko(archive->file, (off_t)offset, SEEK_SET) == 0 &&
-                              fread(data, 1, (size_t)bytes, archive->file) == (size_t)bytes,
-                          "%s: could not read %" PRId64 " bytes at %" PRId64, archive->path, bytes,
-                          offset);
+    return cla_expect_file(call,
+                           fseeko(archive->file, (off_t)offset, SEEK_SET) == 0 &&
+                               fread(data, 1, (size_t)bytes, archive->file) == (size_t)bytes,
+                           "%s: could not read %" PRId64 " bytes at %" PRId64, archive->path, bytes,
+                           offset);
 }
 
 static bool starts_with(const char *head, const char *magic)
@@ -78,14 +78,14 @@ bool cla_archive_open(cla_call *call, const char *path, cla_archive *archive)
 {
     *archive = (cla_archive){.path = cla_copy_text(call, path, strlen(path))};
     struct stat status;
-    if (!cla_sound_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
-        !cla_sound_file(call, S_ISREG(status.st_mode),
-                        "%s is %s; expected an npy, npz or safetensors file", path,
-                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"))
+    if (!cla_expect_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
+        !cla_expect_file(call, S_ISREG(status.st_mode),
+                         "%s is %s; expected an npy, npz or safetensors file", path,
+                         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"))
         return false;
     archive->size = status.st_size;
     archive->file = fopen(path, "rb");
-    if (cla_sound_file(call, archive->file, "%s: %s", path, strerror(errno)))
+    if (cla_expect_file(call, archive->file, "%s: %s", path, strerror(errno)))
         list_by_content(call, archive);
     return cla_ok(call);
 }
@@ -151,11 +151,11 @@ clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_e
     const cla_stored *stored = &entry->stored;
     char what[CLA_MESSAGE_SIZE / 2];
     snprintf(what, sizeof what, "%s%s%s", archive->path, entry->name[0] ? ":" : "", entry->name);
-    if (!cla_sound_file(call, stored->kind != CLA_UNKNOWN_KIND,
-                        "%s has the type '%s'; expected floats, integers or bool", what,
-                        stored->type_name) ||
-        !cla_sound_file(call, stored->rank <= CLATTN_MAX_RANK,
-                        "%s has %d dimensions; expected at most 4", what, stored->rank))
+    if (!cla_expect_file(call, stored->kind != CLA_UNKNOWN_KIND,
+                         "%s has the type '%s'; expected floats, integers or bool", what,
+                         stored->type_name) ||
+        !cla_expect_file(call, stored->rank <= CLATTN_MAX_RANK,
+                         "%s has %d dimensions; expected at most 4", what, stored->rank))
         return (clattn_tensor){0};
     dtype = dtype == CLA_FLOAT_AS_STORED ? stored_float_type(stored) : dtype;
 

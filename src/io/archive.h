@@ -9,7 +9,7 @@
 
 #include <stdio.h>
 
-#define cla_sound_file(call, condition, ...)                                                       \
+#define cla_expect_file(call, condition, ...)                                                      \
     cla_ensure(call, condition, CLATTN_BAD_FILE, __VA_ARGS__)
 
 typedef enum {

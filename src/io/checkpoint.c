@@ -137,11 +137,11 @@ clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const 
 {
     cla_call call = {0};
     if (!cla_given(&call, checkpoint) || !cla_given(&call, index) ||
-        !cla_sound_file(&call, checkpoint->count > 0,
-                        "none of the checkpoint's %zu tensors belongs to a whole attention layer "
-                        "of a known naming, "
-                        "such as q_proj, k_proj, v_proj and o_proj",
-                        json_object_size(checkpoint->files.tensors)))
+        !cla_expect_file(&call, checkpoint->count > 0,
+                         "none of the checkpoint's %zu tensors belongs to a whole attention layer "
+                         "of a known naming, "
+                         "such as q_proj, k_proj, v_proj and o_proj",
+                         json_object_size(checkpoint->files.tensors)))
         return call.status;
     const char *example = checkpoint->modules[0].name;
     *index = 0;

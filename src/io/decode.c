@@ -72,15 +72,15 @@ static void store_value(cla_call *call, const char *what, double value, int32_t 
         ((float *)data)[index] =
             (float)(isfinite(value) ? fmax(-0x1.fffffep127, fmin(value, 0x1.fffffep127)) : value);
     } else if (dtype == CLATTN_BOOL) {
-        if (cla_sound_file(
+        if (cla_expect_file(
                 call, value >= 0 && isfinite(value),
                 "%s holds %g at element %" PRId64
                 "; a boolean mask holds 0 and 1, and a mask that is added to the scores is a bias",
                 what, value, index))
             ((unsigned char *)data)[index] = value != 0;
-    } else if (cla_sound_file(call, value == floor(value) && isfinite(value),
-                              "%s holds %g at element %" PRId64 "; expected whole numbers", what,
-                              value, index)) {
+    } else if (cla_expect_file(call, value == floor(value) && isfinite(value),
+                               "%s holds %g at element %" PRId64 "; expected whole numbers", what,
+                               value, index)) {
         if (dtype == CLATTN_I32)
             ((int32_t *)data)[index] = (int32_t)fmax(INT32_MIN, fmin(value, INT32_MAX));
         else

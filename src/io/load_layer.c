@@ -74,8 +74,8 @@ static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *n
 {
     const cla_entry *entry = cla_model_entry(call, files, name);
     if (!entry ||
-        !cla_sound_file(call, entry->stored.rank == rank, "'%s' has %d dimensions; expected %d",
-                        name, entry->stored.rank, rank) ||
+        !cla_expect_file(call, entry->stored.rank == rank, "'%s' has %d dimensions; expected %d",
+                         name, entry->stored.rank, rank) ||
         !cla_ensure(call, entry->stored.kind < CLA_SIGNED, CLATTN_UNSUPPORTED,
                     "'%s' has the type %s; quantised weights are not supported", name,
                     entry->stored.type_name))
@@ -95,10 +95,10 @@ static void make_views(cla_call *call, module_tensors *tensors)
         clattn_tensor whole = tensors->stored[first];
         if (whole.rank == 2 && naming->transposed)
             whole = clattn_tensor_transpose(whole, 0, 1);
-        if (!cla_sound_file(call, whole.shape[0] % parts == 0,
-                            "'%s' has %" PRId64 " outputs, which are not %d equal parts",
-                            cla_tensor_name(tensors->module->name, naming->tensors[first]).text,
-                            whole.shape[0], parts))
+        if (!cla_expect_file(call, whole.shape[0] % parts == 0,
+                             "'%s' has %" PRId64 " outputs, which are not %d equal parts",
+                             cla_tensor_name(tensors->module->name, naming->tensors[first]).text,
+                             whole.shape[0], parts))
             return;
         for (int part = 0; part < parts; part++)
             tensors->views[first + part] = clattn_tensor_narrow(

@@ -66,12 +66,12 @@ static json_t *read_json(cla_call *call, const char *path)
 {
     enum { MAX_SIZE = 64 << 20 };
     struct stat status;
-    if (!cla_sound_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
-        !cla_sound_file(call, S_ISREG(status.st_mode) && status.st_size <= MAX_SIZE,
-                        "%s is not a file of JSON", path))
+    if (!cla_expect_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
+        !cla_expect_file(call, S_ISREG(status.st_mode) && status.st_size <= MAX_SIZE,
+                         "%s is not a file of JSON", path))
         return NULL;
     const cla_archive source = {.path = (char *)path, .file = fopen(path, "rb")};
-    if (!cla_sound_file(call, source.file, "%s: %s", path, strerror(errno)))
+    if (!cla_expect_file(call, source.file, "%s: %s", path, strerror(errno)))
         return NULL;
     char *data = cla_allocate(call, (size_t)status.st_size + 2, 1);
     json_t *root = NULL;
@@ -128,10 +128,10 @@ static void open_index(cla_call *call, cla_model_files *files, const char *path)
     for (void *at = json_object_iter(map); at && cla_ok(call);
          at = json_object_iter_next(map, at)) {
         json_t *shard = json_object_iter_value(at);
-        if (!cla_sound_file(call, stays_in_folder(json_string_value(shard)),
-                            "%s puts '%s' in '%s', which is not a file in the model's folder", path,
-                            json_object_iter_key(at),
-                            json_is_string(shard) ? json_string_value(shard) : "?"))
+        if (!cla_expect_file(call, stays_in_folder(json_string_value(shard)),
+                             "%s puts '%s' in '%s', which is not a file in the model's folder",
+                             path, json_object_iter_key(at),
+                             json_is_string(shard) ? json_string_value(shard) : "?"))
             break;
         size_t number = 0;
         while (number < json_array_size(files->shard_names) &&
@@ -204,8 +204,8 @@ bool cla_model_has(const cla_model_files *files, const char *name)
 
 static cla_archive *archive_of(cla_call *call, cla_model_files *files, const char *name)
 {
-    if (!cla_sound_file(call, cla_model_has(files, name), "the checkpoint has no tensor '%s'",
-                        name))
+    if (!cla_expect_file(call, cla_model_has(files, name), "the checkpoint has no tensor '%s'",
+                         name))
         return NULL;
     const size_t number = (size_t)json_integer_value(json_object_get(files->tensors, name));
     cla_archive *archive = &files->shards[number];

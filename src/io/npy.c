@@ -65,19 +65,19 @@ void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t he
                    int64_t size, cla_entry *entry)
 {
     const unsigned char *bytes = (const unsigned char *)head;
-    if (!cla_sound_file(call,
-                        head_size >= MAGIC_SIZE + 6 && memcmp(head, "\x93NUMPY", MAGIC_SIZE) == 0,
-                        "%s has no whole npy header", what) ||
-        !cla_sound_file(call, bytes[6] >= 1 && bytes[6] <= 3,
-                        "%s has npy version %d; expected 1 to 3", what, bytes[6]))
+    if (!cla_expect_file(call,
+                         head_size >= MAGIC_SIZE + 6 && memcmp(head, "\x93NUMPY", MAGIC_SIZE) == 0,
+                         "%s has no whole npy header", what) ||
+        !cla_expect_file(call, bytes[6] >= 1 && bytes[6] <= 3,
+                         "%s has npy version %d; expected 1 to 3", what, bytes[6]))
         return;
     const size_t start = bytes[6] == 1 ? 10 : 12;
     size_t length = 0;
     for (size_t i = start; i-- > 8;)
         length = length << 8 | bytes[i];
-    if (!cla_sound_file(call, length <= head_size - start,
-                        "%s claims a header of %zu bytes, and is cut short or damaged", what,
-                        length))
+    if (!cla_expect_file(call, length <= head_size - start,
+                         "%s claims a header of %zu bytes, and is cut short or damaged", what,
+                         length))
         return;
 
     char *dict = cla_copy_text(call, head + start, length);
@@ -93,10 +93,10 @@ void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t he
     free(dict);
     entry->offset = (int64_t)(start + length);
     entry->described =
-        cla_sound_file(call, complete,
-                       "%s has a damaged npy header: expected descr, fortran_order and shape",
-                       what) &&
-        cla_sound_file(
+        cla_expect_file(call, complete,
+                        "%s has a damaged npy header: expected descr, fortran_order and shape",
+                        what) &&
+        cla_expect_file(
             call, cla_times(stored->elements, stored->size) <= size - entry->offset,
             "%s is cut short or damaged: its shape needs %.0f bytes, and it has %" PRId64, what,
             (double)stored->elements * stored->size, size - entry->offset);

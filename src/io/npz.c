@@ -57,13 +57,13 @@ void cla_npz_describe(cla_call *call, const cla_archive *archive, cla_entry *ent
     char what[CLA_MESSAGE_SIZE / 2];
     snprintf(what, sizeof what, "%s:%s", archive->path, entry->name);
     zip_stat_t status;
-    if (!cla_sound_file(call,
-                        zip_stat_index(archive->zip, entry->member, 0, &status) == 0 &&
-                            status.comp_size <= (uint64_t)archive->size &&
-                            status.size <=
-                                status.comp_size *
-                                    (status.comp_method == ZIP_CM_STORE ? 1 : MAX_DEFLATE_RATIO),
-                        "%s claims more data than the file can hold", what))
+    if (!cla_expect_file(call,
+                         zip_stat_index(archive->zip, entry->member, 0, &status) == 0 &&
+                             status.comp_size <= (uint64_t)archive->size &&
+                             status.size <=
+                                 status.comp_size *
+                                     (status.comp_method == ZIP_CM_STORE ? 1 : MAX_DEFLATE_RATIO),
+                         "%s claims more data than the file can hold", what))
         return;
     const int64_t head_size = cla_min((int64_t)status.size, CLA_NPY_HEAD_SIZE);
     char *head = cla_allocate(call, (size_t)head_size, 1);

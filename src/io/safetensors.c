@@ -46,9 +46,10 @@ static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data
                                       &shape, "data_offsets", &first, &end) == 0;
     if (!unpacked)
         cla_check_json_memory(call, archive->path);
-    if (!cla_sound_file(call, unpacked && parse_shape(shape, stored) && first >= 0 && end >= first,
-                        "%s: the record of '%s' is damaged; expected dtype, shape and data_offsets",
-                        archive->path, entry->name))
+    if (!cla_expect_file(
+            call, unpacked && parse_shape(shape, stored) && first >= 0 && end >= first,
+            "%s: the record of '%s' is damaged; expected dtype, shape and data_offsets",
+            archive->path, entry->name))
         return;
     snprintf(stored->type_name, sizeof stored->type_name, "%s", type);
     for (size_t i = 0; i < CLA_COUNT(types); i++) {
@@ -59,10 +60,10 @@ static void parse_entry(cla_call *call, const cla_archive *archive, int64_t data
     }
     // A type that we do not know only matters if its tensor is read.
     entry->described =
-        cla_sound_file(call, end <= archive->size - data_start,
-                       "%s is cut short: '%s' ends at byte %" PRId64 " of data that has %" PRId64,
-                       archive->path, entry->name, (int64_t)end, archive->size - data_start) &&
-        cla_sound_file(
+        cla_expect_file(call, end <= archive->size - data_start,
+                        "%s is cut short: '%s' ends at byte %" PRId64 " of data that has %" PRId64,
+                        archive->path, entry->name, (int64_t)end, archive->size - data_start) &&
+        cla_expect_file(
             call, stored->size == 0 || cla_times(stored->elements, stored->size) == end - first,
             "%s: '%s' has %" PRId64 " bytes, which is not what its shape and type need",
             archive->path, entry->name, (int64_t)(end - first));
@@ -75,10 +76,10 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
     cla_read_at(call, archive, 0, bytes, LENGTH_SIZE);
     const int64_t length =
         bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (int64_t)bytes[3] << 24; // the rest are zero
-    if (!cla_sound_file(call, length <= archive->size - LENGTH_SIZE && length <= MAX_HEADER_SIZE,
-                        "%s is cut short or damaged: it claims a header of %" PRId64
-                        " bytes, and has %" PRId64,
-                        archive->path, length, archive->size))
+    if (!cla_expect_file(call, length <= archive->size - LENGTH_SIZE && length <= MAX_HEADER_SIZE,
+                         "%s is cut short or damaged: it claims a header of %" PRId64
+                         " bytes, and has %" PRId64,
+                         archive->path, length, archive->size))
         return;
     char *text = cla_allocate(call, (size_t)length, 1);
     json_error_t error;
@@ -90,8 +91,8 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
             cla_check_json_memory(call, archive->path);
     }
     free(text);
-    if (cla_sound_file(call, header, "%s has a damaged safetensors header: %s", archive->path,
-                       error.text))
+    if (cla_expect_file(call, header, "%s has a damaged safetensors header: %s", archive->path,
+                        error.text))
         archive->entries = cla_allocate(call, json_object_size(header), sizeof(cla_entry));
     for (void *at = json_object_iter(header); at && cla_ok(call);
          at = json_object_iter_next(header, at)) {

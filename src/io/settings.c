@@ -31,8 +31,8 @@ static bool is_set(const json_t *value)
 static double number(cla_call *call, const json_t *object, const char *key, double otherwise)
 {
     const json_t *value = json_object_get(object, key);
-    return is_set(value) && cla_sound_file(call, json_is_number(value),
-                                           "config.json: %s is not a number", key)
+    return is_set(value) && cla_expect_file(call, json_is_number(value),
+                                            "config.json: %s is not a number", key)
                ? json_number_value(value)
                : otherwise;
 }
@@ -40,16 +40,16 @@ static double number(cla_call *call, const json_t *object, const char *key, doub
 static double required_number(cla_call *call, const json_t *object, const char *name,
                               const char *key)
 {
-    cla_sound_file(call, is_set(json_object_get(object, key)), "config.json: %s has no %s", name,
-                   key);
+    cla_expect_file(call, is_set(json_object_get(object, key)), "config.json: %s has no %s", name,
+                    key);
     return number(call, object, key, 0);
 }
 
 static int32_t count(cla_call *call, const json_t *object, const char *key, double otherwise)
 {
     const double value = number(call, object, key, otherwise);
-    return cla_sound_file(call, value >= 0 && value <= INT32_MAX && value == floor(value),
-                          "config.json: %s is %g; expected a whole number", key, value)
+    return cla_expect_file(call, value >= 0 && value <= INT32_MAX && value == floor(value),
+                           "config.json: %s is %g; expected a whole number", key, value)
                ? (int32_t)value
                : 0;
 }
@@ -57,8 +57,8 @@ static int32_t count(cla_call *call, const json_t *object, const char *key, doub
 static bool flag(cla_call *call, const json_t *object, const char *key, bool otherwise)
 {
     const json_t *value = json_object_get(object, key);
-    return is_set(value) && cla_sound_file(call, json_is_boolean(value),
-                                           "config.json: %s is neither true nor false", key)
+    return is_set(value) && cla_expect_file(call, json_is_boolean(value),
+                                            "config.json: %s is neither true nor false", key)
                ? json_is_true(value)
                : otherwise;
 }
@@ -67,8 +67,8 @@ static const char *text(cla_call *call, const json_t *object, const char *key,
                         const char *otherwise)
 {
     const json_t *value = json_object_get(object, key);
-    return is_set(value) && cla_sound_file(call, json_is_string(value),
-                                           "config.json: %s is not a string", key)
+    return is_set(value) && cla_expect_file(call, json_is_string(value),
+                                            "config.json: %s is not a string", key)
                ? json_string_value(value)
                : otherwise;
 }
@@ -111,8 +111,8 @@ static void read_rotary(cla_call *call, const json_t *config, const cla_family *
                     "config.json sets partial_rotary_factor, which transformers does not apply to "
                     "a %s model",
                     family->model_type);
-    cla_sound_file(call, rotary->base >= 1, "config.json: rope_theta is %g; expected at least 1",
-                   rotary->base);
+    cla_expect_file(call, rotary->base >= 1, "config.json: rope_theta is %g; expected at least 1",
+                    rotary->base);
 
     const char *type = text(call, rope, "rope_type", text(call, rope, "type", "default"));
     if (strcmp(type, "default") == 0)
