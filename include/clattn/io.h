@@ -18,6 +18,11 @@
 CLATTN_API clattn_status clattn_io_read(const char *spec, clattn_dtype dtype,
                                         clattn_tensor *tensor);
 
+/** Gives the rank and shape that clattn_io_read() would, from the file's header alone, so that they
+ * can be checked before the data costs time or memory. `tensor` is f32 and has no memory; there is
+ * nothing to free. Any thread may call it. */
+CLATTN_API clattn_status clattn_io_read_shape(const char *spec, clattn_tensor *tensor);
+
 /** Frees a tensor that this library read, and leaves it absent. */
 CLATTN_API void clattn_io_free(clattn_tensor *tensor);
 
@@ -42,16 +47,19 @@ typedef struct clattn_checkpoint_layer {
     uint32_t is_rotary;   /**< 1 if it has a rotary embedding. */
     const char *name;     /**< The module's name. Both strings belong to the checkpoint. */
     const char *family;   /**< The `model_type`, or without one the style of the tensors' names. */
+    int64_t key_width;    /**< The width of the keys' input. */
+    int64_t value_width;  /**< The width of the values' input. */
 } clattn_checkpoint_layer;
 
 /** Opens a `.safetensors` or `.npz` file, or a model folder with one file or shards. Reads no
- * weights yet. docs/checkpoints.md lists the families. */
+ * weights yet, and keeps at most one file open. docs/checkpoints.md lists the families. */
 CLATTN_API clattn_status clattn_checkpoint_open(const char *path, clattn_checkpoint **checkpoint);
 
 /** Closes it. Layers that were loaded from it live on. */
 CLATTN_API void clattn_checkpoint_close(clattn_checkpoint *checkpoint);
 
-/** How many attention layers it has. They are numbered in the model's order. */
+/** How many attention layers it has. They are numbered in the model's order. One that lacks a
+ * weight keeps its number, and is refused when it is described or loaded. */
 CLATTN_API size_t clattn_checkpoint_layer_count(const clattn_checkpoint *checkpoint);
 
 /** Finds a layer by its module's name, with or without the model's prefix, or by its number in
@@ -59,8 +67,9 @@ CLATTN_API size_t clattn_checkpoint_layer_count(const clattn_checkpoint *checkpo
 CLATTN_API clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint,
                                                 const char *name, size_t *index);
 
-/** Describes a layer. If a setting or tensor would change the result and is not supported, gives
- * CLATTN_UNSUPPORTED and names it; `name` and `family` are filled in even then. */
+/** Describes a layer. If a setting or tensor would change the result and is not supported, or a
+ * weight is missing, gives CLATTN_UNSUPPORTED and names it; `name` and `family` are filled in even
+ * then. */
 CLATTN_API clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t index,
                                                     clattn_checkpoint_layer *info);
 

@@ -1,12 +1,11 @@
 #include "io/archive.h"
 
-#include <clattn/io.h>
+#include "io/json.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 void cla_add_axis(cla_stored *stored, int64_t size)
 {
@@ -25,12 +24,6 @@ char *cla_copy_text(cla_call *call, const char *text, size_t length)
 bool cla_ends_with(const char *text, const char *end)
 {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
-void cla_check_json_memory(cla_call *call, const char *what)
-{
-    if (errno == ENOMEM)
-        cla_fail(call, CLATTN_OUT_OF_MEMORY, "no memory for the JSON of %s", what);
 }
 
 bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
@@ -84,17 +77,49 @@ bool cla_archive_open(cla_call *call, const char *path, cla_archive *archive)
                          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"))
         return false;
     archive->size = status.st_size;
+    archive->status = status;
     archive->file = fopen(path, "rb");
     if (cla_expect_file(call, archive->file, "%s: %s", path, strerror(errno)))
         list_by_content(call, archive);
+    archive->names = json_object();
+    for (size_t i = 0; i < archive->count && cla_ok(call); i++)
+        cla_json_put(call, archive->names, archive->entries[i].name, json_integer((json_int_t)i));
+    return cla_ok(call);
+}
+
+void cla_archive_suspend(cla_archive *archive)
+{
+    cla_npz_close(archive);
+    if (archive->file)
+        fclose(archive->file);
+    archive->file = NULL;
+}
+
+bool cla_archive_resume(cla_call *call, cla_archive *archive)
+{
+    if (!cla_ok(call) || archive->file)
+        return cla_ok(call);
+    const struct stat *then = &archive->status;
+    struct stat now;
+    archive->file = fopen(archive->path, "rb");
+    if (cla_expect_file(call, archive->file && fstat(fileno(archive->file), &now) == 0, "%s: %s",
+                        archive->path, strerror(errno)) &&
+        cla_expect_file(call,
+                        now.st_ino == then->st_ino && now.st_size == then->st_size &&
+                            now.st_mtime == then->st_mtime,
+                        "%s has changed since the checkpoint was opened", archive->path) &&
+        archive->is_npz)
+        cla_npz_open(call, archive);
+    if (!cla_ok(call))
+        cla_archive_suspend(archive);
     return cla_ok(call);
 }
 
 void cla_archive_close(cla_archive *archive)
 {
-    cla_npz_close(archive);
-    if (archive->file)
-        fclose(archive->file);
+    cla_archive_suspend(archive);
+    json_decref(archive->names);
+    json_decref(archive->metadata);
     for (size_t i = 0; i < archive->count; i++)
         free(archive->entries[i].name);
     free(archive->entries);
@@ -121,16 +146,18 @@ static void fail_with_names(cla_call *call, const cla_archive *archive, const ch
 
 const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const char *name)
 {
-    for (size_t i = 0; cla_ok(call) && i < archive->count; i++) {
-        cla_entry *entry = &archive->entries[i];
-        if (name ? strcmp(entry->name, name) != 0 : archive->count != 1)
-            continue;
-        if (!entry->described)
-            cla_npz_describe(call, archive, entry);
-        return cla_ok(call) ? entry : NULL;
+    const json_t *index = json_object_get(archive->names, name);
+    if (!index)
+        index = json_object_get(archive->names,
+                                json_string_value(json_object_get(archive->metadata, name)));
+    if (!cla_ok(call) || (name ? !index : archive->count != 1)) {
+        fail_with_names(call, archive, name);
+        return NULL;
     }
-    fail_with_names(call, archive, name);
-    return NULL;
+    cla_entry *entry = &archive->entries[json_integer_value(index)];
+    if (!entry->described)
+        cla_npz_describe(call, archive, entry);
+    return cla_ok(call) ? entry : NULL;
 }
 
 static int32_t stored_float_type(const cla_stored *stored)
@@ -141,6 +168,12 @@ static int32_t stored_float_type(const cla_stored *stored)
                    !stored->fortran_order
                ? CLATTN_F16
                : CLATTN_F32;
+}
+
+static clattn_tensor shaped_as(const cla_stored *stored, void *data, int32_t dtype)
+{
+    return stored->rank ? clattn_host_tensor(data, dtype, stored->rank, stored->shape)
+                        : clattn_host_tensor(data, dtype, CLATTN_SHAPE(1));
 }
 
 clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry,
@@ -157,6 +190,8 @@ clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_e
         !cla_expect_file(call, stored->rank <= CLATTN_MAX_RANK,
                          "%s has %d dimensions; expected at most 4", what, stored->rank))
         return (clattn_tensor){0};
+    if (dtype == CLA_SHAPE_ONLY)
+        return shaped_as(stored, NULL, CLATTN_F32);
     dtype = dtype == CLA_FLOAT_AS_STORED ? stored_float_type(stored) : dtype;
 
     const int64_t bytes =
@@ -174,53 +209,5 @@ clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_e
         free(data);
         return (clattn_tensor){0};
     }
-    return stored->rank ? clattn_host_tensor(data, dtype, stored->rank, stored->shape)
-                        : clattn_host_tensor(data, dtype, CLATTN_SHAPE(1));
-}
-
-// Both a path and a name may hold colons, so the longest start of `spec` that exists is the file.
-static const char *split_spec(char *spec)
-{
-    struct stat status;
-    if (stat(spec, &status) == 0)
-        return NULL;
-    for (size_t i = strlen(spec); i-- > 0;) {
-        if (spec[i] != ':')
-            continue;
-        spec[i] = '\0';
-        if (stat(spec, &status) == 0)
-            return spec + i + 1;
-        spec[i] = ':';
-    }
-    return NULL;
-}
-
-clattn_status clattn_io_read(const char *spec, clattn_dtype dtype, clattn_tensor *tensor)
-{
-    cla_call call = {0};
-    if (!cla_given(&call, spec) || !cla_given(&call, tensor))
-        return call.status;
-    *tensor = (clattn_tensor){0};
-    if (!cla_require(&call, dtype == CLATTN_F32 || (dtype >= CLATTN_BOOL && dtype <= CLATTN_I64),
-                     "dtype is %d; files are read as f32, i32, i64 or bool", (int)dtype))
-        return call.status;
-    char *path = cla_copy_text(&call, spec, strlen(spec));
-    if (!path)
-        return call.status;
-    const char *name = split_spec(path);
-    cla_archive archive;
-    cla_archive_open(&call, path, &archive);
-    *tensor =
-        cla_archive_read(&call, &archive, cla_archive_find(&call, &archive, name), (int32_t)dtype);
-    cla_archive_close(&archive);
-    free(path);
-    return call.status;
-}
-
-void clattn_io_free(clattn_tensor *tensor)
-{
-    if (!tensor)
-        return;
-    free(tensor->host);
-    *tensor = (clattn_tensor){0};
+    return shaped_as(stored, data, dtype);
 }

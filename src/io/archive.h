@@ -7,7 +7,10 @@
 
 #include <clattn/tensor.h>
 
+#include <jansson.h>
+
 #include <stdio.h>
+#include <sys/stat.h>
 
 #define cla_expect_file(call, condition, ...)                                                      \
     cla_ensure(call, condition, CLATTN_BAD_FILE, __VA_ARGS__)
@@ -44,21 +47,30 @@ typedef struct {
 typedef struct {
     char *path;
     FILE *file;
-    struct zip *zip; // only for npz
+    bool is_npz;
+    struct zip *zip;
     int64_t size;
+    struct stat status; // to know the file again
     cla_entry *entries;
     size_t count;
+    json_t *names;    // name: the index of its entry
+    json_t *metadata; // only for safetensors, where it names tied tensors
 } cla_archive;
 
 // Close it even after a failure.
 bool cla_archive_open(cla_call *call, const char *path, cla_archive *archive);
 void cla_archive_close(cla_archive *archive);
 
+// Closes the file and keeps the list of entries; and opens it again, if it has not changed.
+void cla_archive_suspend(cla_archive *archive);
+bool cla_archive_resume(cla_call *call, cla_archive *archive);
+
 // The described entry of that name; NULL names the only one.
 const cla_entry *cla_archive_find(cla_call *call, cla_archive *archive, const char *name);
 
-// Reads as clattn_io_read() does. CLA_FLOAT_AS_STORED leaves 16-bit floats as they are.
-enum { CLA_FLOAT_AS_STORED = -1 };
+// Reads as clattn_io_read() does. CLA_FLOAT_AS_STORED leaves 16-bit floats as they are, and
+// CLA_SHAPE_ONLY reads no data.
+enum { CLA_FLOAT_AS_STORED = -1, CLA_SHAPE_ONLY = -2 };
 clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_entry *entry,
                                int32_t dtype);
 
@@ -70,10 +82,6 @@ bool cla_ends_with(const char *text, const char *end);
 bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, void *data,
                  int64_t bytes);
 
-// Jansson reports a failed allocation as bad JSON. Clear errno before its call; if that fails, call
-// this before blaming the file.
-void cla_check_json_memory(cla_call *call, const char *what);
-
 // Each lists the entries of an archive whose file is open.
 void cla_npy_list(cla_call *call, cla_archive *archive);
 void cla_npz_list(cla_call *call, cla_archive *archive);
@@ -84,6 +92,7 @@ enum { CLA_NPY_HEAD_SIZE = 65536 };
 void cla_npy_parse(cla_call *call, const char *what, const char *head, size_t head_size,
                    int64_t size, cla_entry *entry);
 
+void cla_npz_open(cla_call *call, cla_archive *archive);
 void cla_npz_describe(cla_call *call, const cla_archive *archive, cla_entry *entry);
 void cla_npz_read(cla_call *call, const cla_archive *archive, const cla_entry *entry, void *data,
                   int64_t bytes);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHAPE_ONLY = CLA_FLOAT_AS_STORED - 1 };
-
 static const char t5_table[] = "relative_attention_bias.weight";
 
 // A module's tensors as stored, and the layer's weights as views of them.
@@ -80,8 +78,9 @@ static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *n
                     "'%s' has the type %s; quantised weights are not supported", name,
                     entry->stored.type_name))
         return (clattn_tensor){0};
-    return dtype != SHAPE_ONLY ? cla_model_read(call, files, name, dtype)
-                               : clattn_host_tensor(NULL, CLATTN_F32, rank, entry->stored.shape);
+    return dtype != CLA_SHAPE_ONLY
+               ? cla_model_read(call, files, name, dtype)
+               : clattn_host_tensor(NULL, CLATTN_F32, rank, entry->stored.shape);
 }
 
 // Cuts each stored tensor into the equal parts that the naming gives it.
@@ -143,7 +142,7 @@ clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t i
     if (!cla_ok(&call))
         return call.status;
     const cla_settings settings = settings_of(&call, &checkpoint->files, module);
-    const module_tensors tensors = gather(&call, &checkpoint->files, module, SHAPE_ONLY);
+    const module_tensors tensors = gather(&call, &checkpoint->files, module, CLA_SHAPE_ONLY);
     own.width = tensors.views[0].shape[1];
     own.output_width = tensors.views[3].shape[0];
     own.heads = settings.heads;

@@ -4,14 +4,13 @@
 
 #include "io/archive.h"
 
-#include <jansson.h>
-
 typedef struct {
     char *folder;
-    json_t *config;      // NULL without one
-    json_t *tensors;     // name: the index of its archive
-    json_t *shard_names; // by index
-    cla_archive *shards; // each opened when a tensor of it is first wanted
+    json_t *config;       // NULL without one
+    json_t *tensors;      // name: the number of its shard, or the name that it is tied to
+    json_t *shard_names;  // by number
+    cla_archive *shards;  // without a path until one has been listed
+    cla_archive *current; // the only one whose file is open, as there may be thousands
 } cla_model_files;
 
 // Close them even after a failure.

@@ -8,9 +8,10 @@
 
 enum { MAX_DEFLATE_RATIO = 1032 };
 
-void cla_npz_list(cla_call *call, cla_archive *archive)
+void cla_npz_open(cla_call *call, cla_archive *archive)
 {
     int code = 0;
+    archive->is_npz = true;
     archive->zip = zip_open(archive->path, ZIP_RDONLY, &code);
     if (!archive->zip) {
         zip_error_t error;
@@ -18,8 +19,14 @@ void cla_npz_list(cla_call *call, cla_archive *archive)
         cla_fail(call, CLATTN_BAD_FILE, "%s is a cut or damaged npz: %s", archive->path,
                  zip_error_strerror(&error));
         zip_error_fini(&error);
-        return;
     }
+}
+
+void cla_npz_list(cla_call *call, cla_archive *archive)
+{
+    cla_npz_open(call, archive);
+    if (!archive->zip)
+        return;
     const uint64_t members = (uint64_t)zip_get_num_entries(archive->zip, 0);
     archive->entries = cla_allocate(call, members, sizeof(cla_entry));
     for (uint64_t i = 0; i < members && cla_ok(call); i++) {
@@ -82,4 +89,5 @@ void cla_npz_close(cla_archive *archive)
 {
     if (archive->zip)
         zip_discard(archive->zip);
+    archive->zip = NULL;
 }

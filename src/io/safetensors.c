@@ -1,14 +1,16 @@
 // safetensors: a 64-bit length, a JSON object that places each tensor, and the data.
-#include "io/archive.h"
-
-#include <jansson.h>
+#include "io/json.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LENGTH_SIZE = 8, MAX_HEADER_SIZE = 100000000 }; // the format's own limit
+enum {
+    LENGTH_SIZE = 8,
+    MAX_HEADER_SIZE = 100000000, // the format's own limit
+    MAX_HEADER_VALUES = 1 << 20  // a tensor takes 7 to 10
+};
 
 // The first rows are in the order of clattn_dtype.
 static const struct {
@@ -76,24 +78,23 @@ void cla_safetensors_list(cla_call *call, cla_archive *archive)
     cla_read_at(call, archive, 0, bytes, LENGTH_SIZE);
     const int64_t length =
         bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (int64_t)bytes[3] << 24; // the rest are zero
-    if (!cla_expect_file(call, length <= archive->size - LENGTH_SIZE && length <= MAX_HEADER_SIZE,
+    if (!cla_expect_file(call, length <= archive->size - LENGTH_SIZE,
                          "%s is cut short or damaged: it claims a header of %" PRId64
                          " bytes, and has %" PRId64,
-                         archive->path, length, archive->size))
+                         archive->path, length, archive->size) ||
+        !cla_expect_file(call, length <= MAX_HEADER_SIZE,
+                         "%s has a header of %" PRId64 " bytes; the limit is %d", archive->path,
+                         length, MAX_HEADER_SIZE))
         return;
     char *text = cla_allocate(call, (size_t)length, 1);
-    json_error_t error;
-    json_t *header = NULL;
-    if (cla_read_at(call, archive, LENGTH_SIZE, text, length)) {
-        errno = 0;
-        header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error);
-        if (!header)
-            cla_check_json_memory(call, archive->path);
-    }
+    char what[CLA_MESSAGE_SIZE / 2];
+    snprintf(what, sizeof what, "the safetensors header of %s", archive->path);
+    cla_read_at(call, archive, LENGTH_SIZE, text, length);
+    json_t *header =
+        cla_json_parse(call, what, text, (size_t)length, MAX_HEADER_VALUES, JSON_REJECT_DUPLICATES);
     free(text);
-    if (cla_expect_file(call, header, "%s has a damaged safetensors header: %s", archive->path,
-                        error.text))
-        archive->entries = cla_allocate(call, json_object_size(header), sizeof(cla_entry));
+    archive->entries = cla_allocate(call, json_object_size(header), sizeof(cla_entry));
+    archive->metadata = json_incref(json_object_get(header, "__metadata__"));
     for (void *at = json_object_iter(header); at && cla_ok(call);
          at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
