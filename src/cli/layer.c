@@ -144,11 +144,9 @@ static void check_without_config(session *cli, const clattn_checkpoint_layer *in
                     text_option(cli, "model"), rule);
     if (!strcmp(info->family, "llama") || !strcmp(info->family, "gpt2") ||
         !strcmp(info->family, "t5"))
-        fprintf(stderr,
-                "clattn: warning: the tensors are named as in %s, but run as a plain layer, "
-                "without that model's "
-                "causality, scale or positions (%s)\n",
-                info->family, rule);
+        complain("warning: the tensors are named as in %s, but run as a plain layer, without that "
+                 "model's causality, scale or positions (%s)",
+                 info->family, rule);
 }
 
 void layer_command(session *cli)
@@ -164,6 +162,10 @@ void layer_command(session *cli)
     check(cli, clattn_checkpoint_describe(checkpoint, index, &info), "model");
     if (!info.heads)
         check_without_config(cli, &info);
+    if (info.is_cross && !given(cli, "key"))
+        complain("warning: the model uses '%s' for cross-attention, but without --key its keys and "
+                 "values come from x",
+                 info.name);
 
     layer_job job = {.args.struct_size = sizeof job.args,
                      .scores = read_scores(cli),

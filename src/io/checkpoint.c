@@ -1,69 +1,24 @@
-// Opening a checkpoint, and finding its attention modules and tensors by name.
+// Opening a checkpoint, and looking up its layers and tensors by name.
 #include "io/checkpoint.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static const char digits[] = "0123456789";
-
-cla_name cla_tensor_name(const char *module, const char *tensor)
+static int compare_names(const void *left, const void *right)
 {
-    cla_name name;
-    snprintf(name.text, sizeof name.text, "%s%s%s", module, *module ? "." : "", tensor);
-    return name;
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-// Whether `name` is `end`, or ends in a dot and `end`.
-static bool ends_in_part(const char *name, const char *end)
+static const char **sorted_names(cla_call *call, json_t *tensors)
 {
-    return cla_ends_with(name, end) &&
-           (strlen(name) == strlen(end) || name[strlen(name) - strlen(end) - 1] == '.');
-}
-
-static const cla_naming *naming_of(const cla_model_files *files, const char *module)
-{
-    for (size_t i = 0; cla_naming_at(i); i++) {
-        int found = 0;
-        while (found < CLA_LAYER_TENSORS / 2 &&
-               cla_model_has(files, cla_tensor_name(module, cla_naming_at(i)->tensors[found]).text))
-            found++;
-        if (found == CLA_LAYER_TENSORS / 2)
-            return cla_naming_at(i);
-    }
-    return NULL;
-}
-
-// Adds the module whose query weight `tensor` is, if it is one.
-static void add_module(cla_call *call, clattn_checkpoint *checkpoint, const char *tensor)
-{
-    for (size_t i = 0; cla_naming_at(i) && strlen(tensor) < CLA_NAME_SIZE / 2; i++) {
-        const cla_naming *naming = cla_naming_at(i);
-        if (!ends_in_part(tensor, naming->tensors[0]))
-            continue;
-        const size_t start = strlen(tensor) - strlen(naming->tensors[0]);
-        char *module = cla_copy_text(call, tensor, start ? start - 1 : 0);
-        if (module && naming_of(&checkpoint->files, module) == naming) {
-            checkpoint->modules[checkpoint->count++] = (cla_module){module, naming};
-            return;
-        }
-        free(module);
-    }
-}
-
-// The model's order: encoders first, numbers by value, and cross-attention after self-attention.
-static int compare_modules(const void *left, const void *right)
-{
-    const char *a = ((const cla_module *)left)->name, *b = ((const cla_module *)right)->name;
-    const int by_stack = (strstr(a, "decoder") != NULL) - (strstr(b, "decoder") != NULL);
-    if (by_stack != 0)
-        return by_stack;
-    const int by_role = cla_is_cross_attention(a) - cla_is_cross_attention(b);
-    for (; *a && *a == *b && strspn(a, digits) == strspn(b, digits); a++, b++) {
-    }
-    if (by_role != 0 && !strchr(a, '.') && !strchr(b, '.'))
-        return by_role;
-    const size_t a_digits = strspn(a, digits), b_digits = strspn(b, digits);
-    return a_digits != b_digits ? (a_digits < b_digits ? -1 : 1) : strcmp(a, b);
+    const char **names = cla_allocate(call, json_object_size(tensors), sizeof *names),
+               **end = names;
+    if (!names)
+        return NULL;
+    for (void *at = json_object_iter(tensors); at; at = json_object_iter_next(tensors, at))
+        *end++ = json_object_iter_key(at);
+    qsort(names, json_object_size(tensors), sizeof *names, compare_names);
+    return names;
 }
 
 clattn_status clattn_checkpoint_open(const char *path, clattn_checkpoint **checkpoint)
@@ -76,16 +31,15 @@ clattn_status clattn_checkpoint_open(const char *path, clattn_checkpoint **check
     if (!made)
         return call.status;
     cla_model_open(&call, path, &made->files);
-    json_t *tensors = made->files.tensors;
-    made->modules = cla_allocate(&call, json_object_size(tensors), sizeof(cla_module));
-    for (void *at = json_object_iter(tensors); at && cla_ok(&call);
-         at = json_object_iter_next(tensors, at))
-        add_module(&call, made, json_object_iter_key(at));
+    made->names = sorted_names(&call, made->files.tensors);
+    made->modules = cla_modules_find(&call, &made->files);
     if (!cla_ok(&call)) {
         clattn_checkpoint_close(made);
         return call.status;
     }
-    qsort(made->modules, made->count, sizeof(cla_module), compare_modules);
+    for (size_t i = 0; i < made->modules.count; i++)
+        if (!made->modules.items[i].missing)
+            made->count = made->modules.count;
     *checkpoint = made;
     return CLATTN_OK;
 }
@@ -94,9 +48,8 @@ void clattn_checkpoint_close(clattn_checkpoint *checkpoint)
 {
     if (!checkpoint)
         return;
-    for (size_t i = 0; i < checkpoint->count; i++)
-        free(checkpoint->modules[i].name);
-    free(checkpoint->modules);
+    cla_modules_free(&checkpoint->modules);
+    free(checkpoint->names);
     cla_model_close(&checkpoint->files);
     free(checkpoint);
 }
@@ -117,7 +70,7 @@ static void consider(name_search *search, const char *name, size_t index)
     const char *unprefixed = strchr(search->wanted, '.');
     if (strcmp(name, search->wanted) == 0) {
         *search = (name_search){search->wanted, name, NULL, index};
-    } else if (ends_in_part(name, search->wanted) ||
+    } else if (cla_ends_in_part(name, search->wanted) ||
                (unprefixed && strcmp(name, unprefixed + 1) == 0)) {
         if (!search->found)
             *search = (name_search){search->wanted, name, NULL, index};
@@ -132,18 +85,32 @@ static bool unambiguous(cla_call *call, const name_search *search)
                        search->wanted, search->found, search->rival);
 }
 
+static bool has_layers(cla_call *call, const clattn_checkpoint *checkpoint)
+{
+    if (checkpoint->count > 0)
+        return true;
+    const cla_model_files *files = &checkpoint->files;
+    if (files->config)
+        cla_read_family(call, files->config);
+    const cla_module *first = checkpoint->modules.items;
+    if (checkpoint->modules.count > 0)
+        cla_fail(call, CLATTN_BAD_FILE,
+                 "the checkpoint has no whole attention layer: '%s' is missing",
+                 cla_tensor_name(first->name, first->missing).text);
+    cla_fail(call, CLATTN_BAD_FILE,
+             "none of the checkpoint's %zu tensors belongs to an attention layer of a known "
+             "naming, such as q_proj, k_proj, v_proj and o_proj",
+             json_object_size(files->tensors));
+    return false;
+}
+
 clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const char *name,
                                      size_t *index)
 {
     cla_call call = {0};
-    if (!cla_given(&call, checkpoint) || !cla_given(&call, index) ||
-        !cla_expect_file(&call, checkpoint->count > 0,
-                         "none of the checkpoint's %zu tensors belongs to a whole attention layer "
-                         "of a known naming, "
-                         "such as q_proj, k_proj, v_proj and o_proj",
-                         json_object_size(checkpoint->files.tensors)))
+    if (!cla_given(&call, checkpoint) || !cla_given(&call, index) || !has_layers(&call, checkpoint))
         return call.status;
-    const char *example = checkpoint->modules[0].name;
+    const char *example = checkpoint->modules.items[0].name;
     *index = 0;
     if (!name) {
         if (checkpoint->count > 1)
@@ -153,12 +120,12 @@ clattn_status clattn_checkpoint_find(const clattn_checkpoint *checkpoint, const 
         return call.status;
     }
     name_search search = {name};
-    if (*name && strspn(name, digits) == strlen(name)) {
+    if (*name && strspn(name, "0123456789") == strlen(name)) {
         search.index = strtoul(name, NULL, 10);
         search.found = search.index < checkpoint->count ? name : NULL;
     } else {
         for (size_t i = 0; i < checkpoint->count; i++)
-            consider(&search, checkpoint->modules[i].name, i);
+            consider(&search, checkpoint->modules.items[i].name, i);
     }
     if (cla_require(&call, search.found,
                     "there is no attention layer '%s'; the checkpoint has %zu, numbered from 0, "

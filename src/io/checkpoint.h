@@ -2,28 +2,21 @@
 #ifndef CLA_CHECKPOINT_H
 #define CLA_CHECKPOINT_H
 
-#include "io/families.h"
+#include "io/settings.h"
 
 #include <clattn/io.h>
 
-enum { CLA_NAME_SIZE = 512 };
-
-typedef struct {
-    char *name; // "" if the state dict is the module's own
-    const cla_naming *naming;
-} cla_module;
-
 struct clattn_checkpoint {
     cla_model_files files;
-    cla_module *modules;
-    size_t count;
+    const char **names; // of all tensors, sorted, so that a module's own stand together
+    cla_modules modules;
+    size_t count; // that of the modules, or 0 if none is whole
 };
 
-typedef struct {
-    char text[CLA_NAME_SIZE];
-} cla_name;
+const cla_module *cla_module_at(cla_call *call, const clattn_checkpoint *checkpoint, size_t index);
 
-// The full name of a module's tensor.
-cla_name cla_tensor_name(const char *module, const char *tensor);
+// The module's settings. Fails if it has a tensor too few or too many, or they are not supported.
+cla_settings cla_module_settings(cla_call *call, const clattn_checkpoint *checkpoint,
+                                 const cla_module *module);
 
 #endif

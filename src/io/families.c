@@ -1,5 +1,7 @@
 #include "io/families.h"
 
+#include "runtime/error.h"
+
 #include <string.h>
 
 #define MODULES(q, k, v, out)                                                                      \
@@ -28,27 +30,31 @@ static const cla_naming namings[] = {
       "in_proj_bias", "in_proj_bias", "out_proj.bias"}},
 };
 
+#define HEADS "num_attention_heads", NULL
+#define HEADS_BY_STACK "encoder_attention_heads", "decoder_attention_heads"
+#define LLAMA (CLA_DECODER_ONLY | CLA_ROTARY)
+
 static const cla_family families[] = {
-    {"bert", "num_attention_heads"},
-    {"roberta", "num_attention_heads"},
-    {"xlm-roberta", "num_attention_heads"},
-    {"camembert", "num_attention_heads"},
-    {"electra", "num_attention_heads"},
+    {"bert", HEADS, CLA_BERT_OPTIONS},
+    {"roberta", HEADS, CLA_BERT_OPTIONS},
+    {"xlm-roberta", HEADS, CLA_BERT_OPTIONS},
+    {"camembert", HEADS, CLA_BERT_OPTIONS},
+    {"electra", HEADS, CLA_BERT_OPTIONS},
     {"distilbert", "n_heads"},
-    {"vit", "num_attention_heads"},
-    {"deit", "num_attention_heads"},
+    {"vit", HEADS, 0, CLA_BY_QKV_BIAS},
+    {"deit", HEADS, 0, CLA_BY_QKV_BIAS},
     {"gpt2", "n_head", NULL, CLA_DECODER_ONLY | CLA_GPT2_SCALES},
-    {"llama", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY, 1e4},
-    {"mistral", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_WINDOW, 1e4, 4096},
-    {"mixtral", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_WINDOW, 1e6},
-    {"qwen2", "num_attention_heads", NULL, CLA_DECODER_ONLY | CLA_ROTARY | CLA_LAYER_WINDOW, 1e4,
-     4096},
-    {"t5", "num_heads", NULL, CLA_T5_POSITIONS},
-    {"mt5", "num_heads", NULL, CLA_T5_POSITIONS},
-    {"whisper", "encoder_attention_heads", "decoder_attention_heads"},
-    {"bart", "encoder_attention_heads", "decoder_attention_heads"},
-    {"mbart", "encoder_attention_heads", "decoder_attention_heads"},
-    {"marian", "encoder_attention_heads", "decoder_attention_heads"},
+    {"llama", HEADS, LLAMA, CLA_BY_ATTENTION_BIAS, 1e4},
+    // With layer_types, transformers' Auto classes load it as a Ministral.
+    {"mistral", HEADS, LLAMA | CLA_WINDOW | CLA_LAYER_TYPES, CLA_NO_BIASES, 1e4, 4096},
+    {"mixtral", HEADS, LLAMA | CLA_WINDOW, CLA_NO_BIASES, 1e6},
+    {"qwen2", HEADS, LLAMA | CLA_OPTIONAL_WINDOW | CLA_LAYER_TYPES, CLA_INPUT_BIASES, 1e4, 4096},
+    {"t5", "num_heads", NULL, CLA_TWO_STACKS | CLA_T5_POSITIONS, CLA_NO_BIASES},
+    {"mt5", "num_heads", NULL, CLA_TWO_STACKS | CLA_T5_POSITIONS, CLA_NO_BIASES},
+    {"whisper", HEADS_BY_STACK, CLA_TWO_STACKS | CLA_KV_HEADS_ALIAS},
+    {"bart", HEADS_BY_STACK, CLA_TWO_STACKS},
+    {"mbart", HEADS_BY_STACK, CLA_TWO_STACKS},
+    {"marian", HEADS_BY_STACK, CLA_TWO_STACKS},
 };
 
 const cla_naming *cla_naming_at(size_t index)

@@ -3,11 +3,14 @@
 #ifndef CLA_FAMILIES_H
 #define CLA_FAMILIES_H
 
-#include "io/model_files.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-#include <clattn/layer.h>
+// The weights of q, k, v and the output, then their biases.
+enum { CLA_PROJECTIONS = 4, CLA_LAYER_TENSORS = 2 * CLA_PROJECTIONS };
 
-enum { CLA_LAYER_TENSORS = 8 }; // the weights of q, k, v and the output, then their biases
+#define CLA_T5_TABLE "relative_attention_bias.weight"
 
 typedef struct {
     const char *style;
@@ -25,32 +28,36 @@ bool cla_is_harmless(const char *tensor, bool has_config);
 enum {
     CLA_DECODER_ONLY = 1, // self-attention is always causal
     CLA_ROTARY = 2,
-    CLA_T5_POSITIONS = 4,  // and no scale
-    CLA_GPT2_SCALES = 8,   // the scale can be off, or fall with depth
-    CLA_WINDOW = 16,       // sliding_window applies to every layer
-    CLA_LAYER_WINDOW = 32, // it applies if use_sliding_window, and then to some layers
+    CLA_T5_POSITIONS = 4,     // and no scale
+    CLA_GPT2_SCALES = 8,      // the scale can be off, or fall with depth
+    CLA_WINDOW = 16,          // sliding_window applies to every layer
+    CLA_OPTIONAL_WINDOW = 32, // it applies if use_sliding_window, from max_window_layers on
+    CLA_LAYER_TYPES = 64,     // layer_types, if given, says where it applies instead
+    CLA_BERT_OPTIONS = 128,   // is_decoder and position_embedding_type
+    CLA_TWO_STACKS = 256,     // an encoder and a causal decoder
+    CLA_KV_HEADS_ALIAS = 512, // num_key_value_heads is another name for the encoder's heads
 };
+
+// Which projections have a bias.
+typedef enum {
+    CLA_ALL_BIASES,
+    CLA_NO_BIASES,
+    CLA_INPUT_BIASES,      // q, k and v
+    CLA_BY_ATTENTION_BIAS, // all if attention_bias, else none
+    CLA_BY_QKV_BIAS,       // the output, and the inputs unless qkv_bias is false
+} cla_biases;
 
 typedef struct {
     const char *model_type;
     const char *heads_key, *decoder_heads_key;
     int traits;
-    double default_base, default_window; // what transformers assumes when config.json is silent
+    cla_biases biases;
+    // What transformers assumes when config.json is silent.
+    double default_base;
+    int32_t default_window;
 } cla_family;
 
 // NULL if it is not supported.
 const cla_family *cla_family_of(const char *model_type);
-
-// What config.json says about one layer.
-typedef struct {
-    int64_t heads, kv_heads; // 0 where it does not say
-    clattn_scores scores;
-    bool is_rotary;
-    clattn_rotary rotary;
-    bool has_t5_table;
-} cla_settings;
-
-bool cla_is_cross_attention(const char *module);
-cla_settings cla_read_settings(cla_call *call, const json_t *config, const char *module);
 
 #endif

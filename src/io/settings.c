@@ -1,5 +1,7 @@
-// Reads config.json, as older and newer transformers write it.
-#include "io/families.h"
+// A key is read only for the families in which transformers reads it.
+#include "io/settings.h"
+
+#include "io/config.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -7,229 +9,230 @@
 
 #define unsupported(call, ...) cla_fail(call, CLATTN_UNSUPPORTED, __VA_ARGS__)
 
-// Each changes attention in some model, so it must be absent, null, false or empty.
-static const char *const refused_keys[] = {"alibi",
+// These change attention in any family.
+static const char *const refused_keys[] = {"per_layer_config", "pruned_heads",
+                                           "quantization_config"};
+
+// transformers ignores these in the families here, but a model that brings its own code may not.
+static const char *const foreign_keys[] = {"alibi",
                                            "attention_chunk_size",
                                            "attention_multiplier",
                                            "attn_logit_softcapping",
                                            "clip_qkv",
                                            "dual_chunk_attention_config",
                                            "no_rope_layers",
-                                           "pruned_heads",
                                            "qk_layernorm",
-                                           "quantization_config",
                                            "query_pre_attn_scalar",
                                            "rope_interleaved",
                                            "use_bidirectional_attention",
                                            "use_qk_norm"};
 
-static bool is_set(const json_t *value)
+const cla_family *cla_read_family(cla_call *call, const json_t *config)
 {
-    return value && !json_is_null(value);
+    const char *model_type = cla_config_text(call, config, "model_type", NULL);
+    const cla_family *family = model_type ? cla_family_of(model_type) : NULL;
+    if (!model_type)
+        unsupported(call, "config.json has no model_type, so its attention is not known");
+    else if (!family)
+        unsupported(call, "config.json has the model_type '%s', whose attention is not supported",
+                    model_type);
+    return family;
 }
 
-static double number(cla_call *call, const json_t *object, const char *key, double otherwise)
+static void refuse_unsupported(cla_call *call, const json_t *config, const cla_family *family)
 {
-    const json_t *value = json_object_get(object, key);
-    return is_set(value) && cla_expect_file(call, json_is_number(value),
-                                            "config.json: %s is not a number", key)
-               ? json_number_value(value)
-               : otherwise;
-}
-
-static double required_number(cla_call *call, const json_t *object, const char *name,
-                              const char *key)
-{
-    cla_expect_file(call, is_set(json_object_get(object, key)), "config.json: %s has no %s", name,
-                    key);
-    return number(call, object, key, 0);
-}
-
-static int32_t count(cla_call *call, const json_t *object, const char *key, double otherwise)
-{
-    const double value = number(call, object, key, otherwise);
-    return cla_expect_file(call, value >= 0 && value <= INT32_MAX && value == floor(value),
-                           "config.json: %s is %g; expected a whole number", key, value)
-               ? (int32_t)value
-               : 0;
-}
-
-static bool flag(cla_call *call, const json_t *object, const char *key, bool otherwise)
-{
-    const json_t *value = json_object_get(object, key);
-    return is_set(value) && cla_expect_file(call, json_is_boolean(value),
-                                            "config.json: %s is neither true nor false", key)
-               ? json_is_true(value)
-               : otherwise;
-}
-
-static const char *text(cla_call *call, const json_t *object, const char *key,
-                        const char *otherwise)
-{
-    const json_t *value = json_object_get(object, key);
-    return is_set(value) && cla_expect_file(call, json_is_string(value),
-                                            "config.json: %s is not a string", key)
-               ? json_string_value(value)
-               : otherwise;
-}
-
-static void refuse_unsupported(cla_call *call, const json_t *config)
-{
-    for (size_t i = 0; i < CLA_COUNT(refused_keys); i++) {
-        const json_t *value = json_object_get(config, refused_keys[i]);
-        const bool empty = (json_is_object(value) && !json_object_size(value)) ||
-                           (json_is_array(value) && !json_array_size(value));
-        if (is_set(value) && !json_is_false(value) && !empty)
+    const bool own_code = cla_config_sets(config, "auto_map");
+    for (size_t i = 0; i < CLA_COUNT(refused_keys); i++)
+        if (cla_config_sets(config, refused_keys[i]))
             unsupported(call, "config.json sets %s, which changes attention and is not supported",
                         refused_keys[i]);
-    }
-    const char *positions = text(call, config, "position_embedding_type", "absolute");
+    for (size_t i = 0; own_code && i < CLA_COUNT(foreign_keys); i++)
+        if (cla_config_sets(config, foreign_keys[i]))
+            unsupported(call,
+                        "config.json sets %s for the model's own code (auto_map), which is not "
+                        "supported",
+                        foreign_keys[i]);
+    // BERT had relative positions before transformers 5.
+    const char *positions =
+        own_code || (family->traits & CLA_BERT_OPTIONS)
+            ? cla_config_text(call, config, "position_embedding_type", "absolute")
+            : "absolute";
     if (strcmp(positions, "absolute") != 0)
         unsupported(
             call, "config.json sets position_embedding_type to '%s'; only 'absolute' is supported",
             positions);
 }
 
-static void read_rotary(cla_call *call, const json_t *config, const cla_family *family,
-                        cla_settings *settings)
+static bool has_part(const char *module, const char *part)
 {
-    const char *key =
-        is_set(json_object_get(config, "rope_scaling")) ? "rope_scaling" : "rope_parameters";
-    const json_t *rope = json_object_get(config, key);
-    if (is_set(rope) && !json_is_object(rope))
-        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is not an object", key);
-    if (json_object_get(rope, "full_attention") || json_object_get(rope, "sliding_attention"))
-        unsupported(call, "config.json has %s for each kind of layer, which is not supported", key);
-    const double base = number(call, json_object_get(config, "rope_parameters"), "rope_theta",
-                               number(call, config, "rope_theta", family->default_base));
-    clattn_rotary *rotary = &settings->rotary;
-    *rotary = (clattn_rotary){sizeof *rotary, .base = number(call, rope, "rope_theta", base)};
-    settings->is_rotary = true;
-    if (number(call, rope, "partial_rotary_factor",
-               number(call, config, "partial_rotary_factor", 1)) != 1)
-        unsupported(call,
-                    "config.json sets partial_rotary_factor, which transformers does not apply to "
-                    "a %s model",
-                    family->model_type);
-    cla_expect_file(call, rotary->base >= 1, "config.json: rope_theta is %g; expected at least 1",
-                    rotary->base);
-
-    const char *type = text(call, rope, "rope_type", text(call, rope, "type", "default"));
-    if (strcmp(type, "default") == 0)
-        return;
-    if (strcmp(type, "linear") != 0 && strcmp(type, "llama3") != 0)
-        unsupported(
-            call,
-            "config.json: %s has the rope_type '%s'; default, linear and llama3 are supported", key,
-            type);
-    rotary->scaling =
-        strcmp(type, "linear") == 0 ? CLATTN_ROTARY_SCALING_LINEAR : CLATTN_ROTARY_SCALING_LLAMA3;
-    rotary->factor = required_number(call, rope, key, "factor");
-    if (rotary->scaling == CLATTN_ROTARY_SCALING_LINEAR)
-        return;
-    rotary->low_freq_factor = required_number(call, rope, key, "low_freq_factor");
-    rotary->high_freq_factor = required_number(call, rope, key, "high_freq_factor");
-    rotary->original_length = count(call, config, "original_max_position_embeddings",
-                                    number(call, rope, "original_max_position_embeddings",
-                                           number(call, config, "max_position_embeddings", 0)));
+    for (const char *at = strstr(module, part); at; at = strstr(at + 1, part))
+        if ((at == module || at[-1] == '.') && at[strlen(part)] == '.')
+            return true;
+    return false;
 }
 
-// The first number in a module's name, or -1.
-static long depth_of(const char *module)
+// A stack that was saved alone has neither "encoder" nor "decoder" in its names.
+static bool is_in_decoder(cla_call *call, const json_t *config, const cla_family *family,
+                          const cla_module *module)
 {
+    if (family->traits & CLA_BERT_OPTIONS)
+        return cla_config_flag(call, config, "is_decoder", false);
+    if (!(family->traits & CLA_TWO_STACKS))
+        return family->traits & CLA_DECODER_ONLY;
+    if (module->beside_cross || has_part(module->name, "decoder"))
+        return true;
+    if (has_part(module->name, "encoder"))
+        return false;
+    if (family->traits & CLA_T5_POSITIONS)
+        return cla_config_flag(call, config, "is_decoder", false);
+    const char *architecture =
+        json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    return architecture && cla_ends_with(architecture, "Decoder");
+}
+
+// The last number in a module's name, which the setting `key` depends on.
+static long depth_of(cla_call *call, const char *module, const char *key)
+{
+    long depth = -1;
     for (const char *at = module; *at; at++)
         if ((at == module || at[-1] == '.') && *at >= '0' && *at <= '9')
-            return strtol(at, NULL, 10);
-    return -1;
+            depth = strtol(at, NULL, 10);
+    if (depth < 0)
+        unsupported(call, "config.json sets %s, and the name '%s' does not say which layer it is",
+                    key, module);
+    return depth;
 }
 
-static bool slides(cla_call *call, const json_t *config, const cla_family *family, long depth)
+static bool slides(cla_call *call, const json_t *config, const cla_family *family,
+                   const char *module)
 {
     enum { DEFAULT_FULL_LAYERS = 28 };
+    const bool optional = family->traits & CLA_OPTIONAL_WINDOW;
+    if (optional ? !cla_config_flag(call, config, "use_sliding_window", false)
+                 : !(family->traits & CLA_WINDOW))
+        return false;
+    if (!(family->traits & CLA_LAYER_TYPES) || !cla_config_has(config, "layer_types"))
+        return !optional ||
+               depth_of(call, module, "use_sliding_window") >=
+                   cla_config_count(call, config, "max_window_layers", 0, DEFAULT_FULL_LAYERS);
+    const long depth = depth_of(call, module, "layer_types");
     const char *type =
         json_string_value(json_array_get(json_object_get(config, "layer_types"), (size_t)depth));
-    if (type && strcmp(type, "full_attention") != 0 && strcmp(type, "sliding_attention") != 0)
-        unsupported(call, "config.json: layer_types has '%s', which is not supported", type);
-    if (!(family->traits & CLA_LAYER_WINDOW ? flag(call, config, "use_sliding_window", false)
-                                            : family->traits & CLA_WINDOW))
+    if (!cla_expect_file(call, type, "config.json: layer_types has no name for layer %ld", depth))
         return false;
-    if (type)
-        return strcmp(type, "sliding_attention") == 0;
-    return (family->traits & CLA_WINDOW) ||
-           depth >= count(call, config, "max_window_layers", DEFAULT_FULL_LAYERS);
+    if (strcmp(type, "full_attention") != 0 && strcmp(type, "sliding_attention") != 0)
+        unsupported(call, "config.json: layer_types has '%s', which is not supported", type);
+    return strcmp(type, "sliding_attention") == 0;
 }
 
-static void read_scores(cla_call *call, const json_t *config, const cla_family *family, long depth,
-                        cla_settings *settings)
+static void read_window(cla_call *call, const json_t *config, const cla_family *family,
+                        const char *module, clattn_scores *scores)
 {
-    clattn_scores *scores = &settings->scores;
     // An explicit null turns the window off.
     const int32_t window =
-        slides(call, config, family, depth)
-            ? count(call, config, "sliding_window",
-                    json_object_get(config, "sliding_window") ? 0 : family->default_window)
+        slides(call, config, family, module)
+            ? cla_config_count(call, config, "sliding_window", 1,
+                               json_object_get(config, "sliding_window") ? 0
+                                                                         : family->default_window)
             : 0;
     if (window > 0) {
         scores->flags |= CLATTN_HAS_WINDOW_LEFT;
         scores->window_left = window - 1; // transformers counts the query's own key
     }
-    if (family->traits & CLA_T5_POSITIONS) {
-        scores->scale = 1;
-        scores->t5_max_distance = count(call, config, "relative_attention_max_distance", 0);
-    }
-    if (family->traits & CLA_GPT2_SCALES) {
-        const double width =
-            number(call, config, "n_embd", number(call, config, "hidden_size", 768));
-        const double by_size = flag(call, config, "scale_attn_weights", true)
-                                   ? sqrt((double)settings->heads / width)
-                                   : 1;
-        scores->scale = (float)(flag(call, config, "scale_attn_by_inverse_layer_idx", false)
-                                    ? by_size / (double)(depth + 1)
-                                    : by_size);
-    }
 }
 
-bool cla_is_cross_attention(const char *module)
+// transformers takes a common name, such as hidden_size, for the family's own, and it wins.
+static const char *key_in_use(const json_t *config, const char *own, const char *common)
 {
-    return cla_ends_with(module, "crossattention") || cla_ends_with(module, "EncDecAttention") ||
-           cla_ends_with(module, "encoder_attn") || cla_ends_with(module, "multihead_attn");
+    return cla_config_has(config, common) ? common : own;
 }
 
-cla_settings cla_read_settings(cla_call *call, const json_t *config, const char *module)
+static void read_heads(cla_call *call, const json_t *config, const cla_family *family,
+                       bool in_decoder, cla_settings *settings)
+{
+    const char *key = in_decoder && family->decoder_heads_key
+                          ? family->decoder_heads_key
+                          : key_in_use(config, family->heads_key, "num_attention_heads");
+    settings->heads = cla_config_count(call, config, key, 1, 0);
+    cla_expect_file(call, settings->heads, "config.json does not give %s", key);
+    if (family->traits & CLA_ROTARY) {
+        settings->kv_heads = cla_config_count(call, config, "num_key_value_heads", 1, 0);
+        settings->head_size = cla_config_count(call, config, "head_dim", 1, 0);
+    }
+    if (family->traits & CLA_T5_POSITIONS)
+        settings->head_size =
+            cla_config_count(call, config, key_in_use(config, "d_kv", "head_dim"), 1, 0);
+    if ((family->traits & CLA_KV_HEADS_ALIAS) && !in_decoder &&
+        cla_config_count(call, config, "num_key_value_heads", 1, (int32_t)settings->heads) !=
+            settings->heads)
+        unsupported(call, "config.json: num_key_value_heads and %s differ, and name one setting",
+                    key);
+}
+
+static void read_gpt2_scale(cla_call *call, const json_t *config, const char *module,
+                            cla_settings *settings)
+{
+    static const char by_depth[] = "scale_attn_by_inverse_layer_idx";
+    const int32_t width =
+        cla_config_count(call, config, key_in_use(config, "n_embd", "hidden_size"), 1, 768);
+    settings->head_size = width / cla_max(settings->heads, 1);
+    double scale = cla_config_flag(call, config, "scale_attn_weights", true)
+                       ? sqrt((double)settings->heads / width)
+                       : 1;
+    if (cla_config_flag(call, config, by_depth, false))
+        scale /= fmax((double)depth_of(call, module, by_depth) + 1, 1);
+    settings->scores.scale = (float)scale;
+}
+
+static void read_biases(cla_call *call, const json_t *config, const cla_family *family,
+                        cla_settings *settings)
+{
+    const cla_biases biases = family->biases;
+    bool inputs = biases != CLA_NO_BIASES, output = inputs && biases != CLA_INPUT_BIASES;
+    if (biases == CLA_BY_ATTENTION_BIAS) {
+        settings->bias_key = "attention_bias";
+        inputs = output = cla_config_flag(call, config, settings->bias_key, false);
+    } else if (biases == CLA_BY_QKV_BIAS) {
+        settings->bias_key = "qkv_bias";
+        inputs = cla_config_flag(call, config, settings->bias_key, true);
+    }
+    for (int i = 0; i < CLA_PROJECTIONS; i++)
+        settings->lacks_bias[i] = !(i == CLA_PROJECTIONS - 1 ? output : inputs);
+}
+
+// What is_causal does depends on transformers' implementation of attention, unless it agrees.
+static void set_causality(cla_call *call, const json_t *config, bool causal, clattn_scores *scores)
+{
+    scores->flags |= causal ? CLATTN_CAUSAL : 0;
+    if (json_object_get(config, "is_causal") && cla_config_sets(config, "is_causal") != causal)
+        unsupported(
+            call, "config.json sets is_causal to %s, which is not supported in a layer that is %s",
+            causal ? "false" : "true", causal ? "causal" : "not");
+}
+
+cla_settings cla_read_settings(cla_call *call, const json_t *config, const cla_module *module)
 {
     cla_settings settings = {.scores.struct_size = sizeof settings.scores};
-    if (!config)
+    const cla_family *family = config ? cla_read_family(call, config) : NULL;
+    if (!family)
         return settings;
-    const char *model_type = text(call, config, "model_type", "");
-    const cla_family *family = cla_family_of(model_type);
-    if (!family) {
-        unsupported(call, "config.json has the model_type '%s', whose attention is not supported",
-                    model_type);
-        return settings;
-    }
-    refuse_unsupported(call, config);
-
-    const bool in_decoder = strncmp(module, "decoder.", 8) == 0 || strstr(module, ".decoder.");
-    const char *heads_key =
-        in_decoder && family->decoder_heads_key ? family->decoder_heads_key : family->heads_key;
-    settings.heads = count(call, config, heads_key, number(call, config, "num_attention_heads", 0));
-    if (settings.heads == 0)
-        cla_fail(call, CLATTN_BAD_FILE, "config.json does not give %s", heads_key);
+    refuse_unsupported(call, config, family);
+    const bool in_decoder = is_in_decoder(call, config, family, module);
+    read_heads(call, config, family, in_decoder, &settings);
+    read_biases(call, config, family, &settings);
+    read_window(call, config, family, module->name, &settings.scores);
+    set_causality(call, config, in_decoder && !module->is_cross, &settings.scores);
     if (family->traits & CLA_ROTARY) {
-        settings.kv_heads = count(call, config, "num_key_value_heads", 0);
-        read_rotary(call, config, family, &settings);
+        settings.is_rotary = true;
+        settings.rotary = cla_read_rotary(call, config, family);
     }
-    read_scores(call, config, family, depth_of(module), &settings);
-
-    const bool stacked = family->decoder_heads_key || (family->traits & CLA_T5_POSITIONS);
-    const bool causal =
-        stacked ? in_decoder
-                : (family->traits & CLA_DECODER_ONLY) || flag(call, config, "is_decoder", false);
-    if (!cla_is_cross_attention(module)) {
-        settings.scores.flags |= causal ? CLATTN_CAUSAL : 0;
-        settings.has_t5_table = family->traits & CLA_T5_POSITIONS;
+    if (family->traits & CLA_T5_POSITIONS) {
+        settings.has_t5_table = !module->is_cross;
+        settings.scores.scale = 1;
+        settings.scores.t5_max_distance =
+            cla_config_count(call, config, "relative_attention_max_distance", 1, 0);
     }
-    if (causal && !flag(call, config, "is_causal", true))
-        unsupported(call, "config.json sets is_causal to false, which is not supported");
+    if (family->traits & CLA_GPT2_SCALES)
+        read_gpt2_scale(call, config, module->name, &settings);
     return settings;
 }

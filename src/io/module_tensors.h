@@ -1,0 +1,28 @@
+// A module's tensors as stored, and a layer's weights as views of them.
+#ifndef CLA_MODULE_TENSORS_H
+#define CLA_MODULE_TENSORS_H
+
+#include "io/settings.h"
+
+typedef struct {
+    const cla_module *module;
+    clattn_tensor stored[CLA_LAYER_TENSORS]; // one for the first of the entries that share a name
+    clattn_tensor views[CLA_LAYER_TENSORS];
+} cla_module_tensors;
+
+// The shapes alone, which must fit each other and the settings. There is nothing to release.
+cla_module_tensors cla_module_shapes(cla_call *call, cla_model_files *files,
+                                     const cla_module *module, const cla_settings *settings);
+
+// Checks the shapes before it reads. `dtype` is as for cla_archive_read().
+cla_module_tensors cla_module_read(cla_call *call, cla_model_files *files, const cla_module *module,
+                                   const cla_settings *settings, int32_t dtype);
+void cla_module_release(cla_module_tensors *tensors);
+
+cla_name cla_t5_table_name(const cla_model_files *files, const char *module);
+
+// As f32; absent unless the settings have one.
+clattn_tensor cla_t5_table_read(cla_call *call, cla_model_files *files, const cla_module *module,
+                                const cla_settings *settings);
+
+#endif
