@@ -2,6 +2,8 @@
 #include "cli/gradients.h"
 #include "cli/scores.h"
 
+#include <inttypes.h>
+
 typedef struct {
     clattn_attention *plan;
     clattn_attention_args args;
@@ -37,8 +39,33 @@ static clattn_tensor by_head(session *cli, const char *flag, clattn_tensor tenso
 
 static clattn_tensor read_input(session *cli, const char *flag, int64_t heads)
 {
-    required_option(cli, flag);
     return by_head(cli, flag, device_input(cli, flag), heads);
+}
+
+static clattn_tensor required_shape(session *cli, const char *flag, int64_t heads)
+{
+    required_option(cli, flag);
+    return by_head(cli, flag, input_shape(cli, flag), heads);
+}
+
+// Leaves the shapes of q, k and v in `args`.
+static void check_shapes(session *cli, clattn_attention_args *args, int64_t heads, int64_t kv_heads)
+{
+    args->q = required_shape(cli, "q", heads);
+    args->k = required_shape(cli, "k", kv_heads);
+    args->v = required_shape(cli, "v", kv_heads);
+    const int64_t *q = args->q.shape, *k = args->k.shape, value_size = args->v.shape[3];
+    expect_shape(cli, "k", args->k, "[B, G, Lk, D]", CLATTN_SHAPE(q[0], k[1], k[2], q[3]));
+    expect_shape(cli, "v", args->v, "[B, G, Lk, Dv]", CLATTN_SHAPE(q[0], k[1], k[2], value_size));
+    if (k[1] < 1 || q[1] % k[1] != 0)
+        usage_error(cli,
+                    "--q has %" PRId64 " heads and --k has %" PRId64
+                    "; the key heads must divide the heads",
+                    q[1], k[1]);
+    if (wants_gradients(cli))
+        expect_shape(cli, "grad-output", required_shape(cli, "grad-output", heads),
+                     "[B, H, Lq, Dv]", CLATTN_SHAPE(q[0], q[1], q[2], value_size));
+    check_score_shapes(cli, (const int64_t[]){q[0], q[1], q[2], k[2]}, q[3], value_size);
 }
 
 // A gradient for an input that was stored with its heads merged, unless `heads` is 0.
@@ -73,17 +100,19 @@ void attention_command(session *cli)
     const int64_t heads = integer_option(cli, "heads", 0, 1, INT32_MAX),
                   kv_heads = integer_option(cli, "kv-heads", heads, 1, INT32_MAX);
     const clattn_dtype dtype = dtype_option(cli);
-    attention_job job = {.args.struct_size = sizeof job.args, .scores = read_scores(cli)};
+    attention_job job = {.args.struct_size = sizeof job.args, .scores = score_options(cli)};
     clattn_attention_args *args = &job.args;
-    args->q = read_input(cli, "q", heads);
-    args->k = read_input(cli, "k", kv_heads);
-    args->v = read_input(cli, "v", kv_heads);
+    check_shapes(cli, args, heads, kv_heads);
 
     const int64_t *q = args->q.shape, value_size = args->v.shape[3];
     const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype, dtype,
                                         q[3],        value_size};
     check(cli, clattn_attention_create(context(cli), &desc, &job.plan), NULL);
     at_finish(cli, release_plan, job.plan);
+    read_score_tensors(cli, &job.scores);
+    args->q = read_input(cli, "q", heads);
+    args->k = read_input(cli, "k", kv_heads);
+    args->v = read_input(cli, "v", kv_heads);
     const clattn_tensor out =
         heads ? device_output(cli, dtype, CLATTN_SHAPE(q[0], q[2], heads * value_size))
               : device_output(cli, dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));

@@ -16,6 +16,21 @@ static void run(session *cli, void *state)
         check(cli, clattn_encode(context(cli), args, NULL), NULL);
 }
 
+static void check_shapes(session *cli)
+{
+    const clattn_tensor x = input_shape(cli, "x"), table = input_shape(cli, "table");
+    if (x.rank == 0)
+        required_option(cli, "length");
+    if (x.rank == 0 && table.rank == 0)
+        required_option(cli, "dim");
+    if (!given(cli, "shift"))
+        expect_rank(cli, "x", x, 2, 3, "[L, E] or [B, L, E]");
+    expect_rank(cli, "table", table, 2, 2, "[max_len, E]");
+    const int64_t width =
+        x.rank ? x.shape[x.rank - 1] : integer_option(cli, "dim", ANY_SIZE, 1, INT32_MAX);
+    expect_shape(cli, "table", table, "[max_len, E]", CLATTN_SHAPE(ANY_SIZE, width));
+}
+
 void encode_command(session *cli)
 {
     needs(cli, "shift", "x");
@@ -30,15 +45,12 @@ void encode_command(session *cli)
     clattn_encode_args args = {sizeof args,
                                .offset = integer_option(cli, "offset", 0, INT64_MIN, INT64_MAX),
                                .base = base_option(cli), .dropout = dropout_option(cli)};
+    check_shapes(cli);
     args.x = device_input(cli, "x");
     args.table = device_input(cli, "table");
-    expect_rank(cli, "table", args.table, 2, 2, "[max_len, E]");
     if (given(cli, "x")) {
         args.out = device_output(cli, dtype_option(cli), args.x.rank, args.x.shape);
     } else {
-        required_option(cli, "length");
-        if (!given(cli, "table"))
-            required_option(cli, "dim");
         args.out = device_output(
             cli, dtype_option(cli),
             CLATTN_SHAPE(integer_option(cli, "length", 0, 0, INT32_MAX),

@@ -117,17 +117,34 @@ static void prepare_steps(session *cli, layer_job *job, const clattn_checkpoint_
     at_finish(cli, release_cache, job->args.cache);
 }
 
-static clattn_tensor read_input(session *cli, const char *flag)
+static clattn_tensor tokens_shape(session *cli, const char *flag, const char *axes, int64_t batch,
+                                  int64_t length, int64_t width)
 {
-    const clattn_tensor tensor = device_input(cli, flag);
+    const clattn_tensor tensor = input_shape(cli, flag);
     expect_rank(cli, flag, tensor, 2, 3, "[B, L, E] or [L, E]");
+    expect_shape(cli, flag, tensor, axes, CLATTN_SHAPE(batch, length, width));
     return tensor;
+}
+
+// Fills in `shape`, which is [B, H, Lq, Lk], but for H.
+static void check_shapes(session *cli, const clattn_checkpoint_layer *info, int64_t shape[4])
+{
+    const clattn_tensor x = tokens_shape(cli, "x", "[B, L, E]", ANY_SIZE, ANY_SIZE, info->width);
+    const int64_t batch = shape[0] = x.rank == 3 ? x.shape[0] : 1,
+                  queries = shape[2] = x.shape[x.rank - 2];
+    const clattn_tensor key =
+        tokens_shape(cli, "key", "[B, Lk, Ek]", batch, ANY_SIZE, info->key_width);
+    shape[3] = key.rank ? key.shape[key.rank - 2] : queries;
+    tokens_shape(cli, "value", "[B, Lk, Ev]", batch, shape[3], info->value_width);
+    tokens_shape(cli, "grad-output", "[B, L, Eo]", batch, queries, info->output_width);
+    expect_broadcast(cli, "positions", "[B, L]", CLATTN_SHAPE(batch, queries));
+    check_score_shapes(cli, shape, info->head_size ? info->head_size : ANY_SIZE, ANY_SIZE);
 }
 
 static void prepare_backward(session *cli, layer_job *job, clattn_checkpoint *checkpoint,
                              size_t index)
 {
-    job->grads = (clattn_layer_grads){sizeof job->grads, .out = read_input(cli, "grad-output")};
+    job->grads = (clattn_layer_grads){sizeof job->grads, .out = device_input(cli, "grad-output")};
     job->grads.x = gradient_for(cli, "x", job->args.x);
     job->grads.key = gradient_for(cli, "key", job->args.key);
     job->grads.value = gradient_for(cli, "value", job->args.value);
@@ -168,34 +185,29 @@ void layer_command(session *cli)
                  info.name);
 
     layer_job job = {.args.struct_size = sizeof job.args,
-                     .scores = read_scores(cli),
+                     .scores = score_options(cli),
                      .step = integer_option(cli, "step", 0, 1, INT32_MAX)};
     clattn_layer_args *args = &job.args;
-    args->x = read_input(cli, "x");
-    args->key = read_input(cli, "key");
-    args->value = read_input(cli, "value");
-    args->positions = read_tensor(cli, "positions", CLATTN_I64);
+    int64_t shape[4] = {0, integer_option(cli, "heads", info.heads, 1, INT32_MAX)};
+    check_shapes(cli, &info, shape);
     const clattn_dtype dtype = dtype_option(cli);
-    const clattn_layer_desc desc = {sizeof desc,
-                                    0,
-                                    engine_option(cli),
-                                    dtype,
-                                    dtype,
-                                    dtype,
-                                    integer_option(cli, "heads", info.heads, 1, INT32_MAX)};
+    const clattn_layer_desc desc = {sizeof desc, 0,       engine_option(cli), dtype, dtype,
+                                    dtype,       shape[1]};
     check(cli, clattn_checkpoint_load(checkpoint, index, context(cli), &desc, &job.layer), "model");
     at_finish(cli, release_layer, job.layer);
+    read_score_tensors(cli, &job.scores);
+    args->x = device_input(cli, "x");
+    args->key = device_input(cli, "key");
+    args->value = device_input(cli, "value");
+    args->positions = read_tensor(cli, "positions", CLATTN_I64);
 
     clattn_tensor shaped = args->x;
     shaped.shape[shaped.rank - 1] = info.output_width;
     args->out = device_output(cli, dtype, shaped.rank, shaped.shape);
-    job.length = shaped.shape[shaped.rank - 2];
-    const int64_t batch = shaped.rank == 3 ? shaped.shape[0] : 1,
-                  keys = args->key.rank ? args->key.shape[args->key.rank - 2] : job.length;
-    allocate_extras(cli, (const int64_t[]){batch, desc.heads, job.length, keys}, &args->weights,
-                    &args->lse);
+    job.length = shape[2];
+    allocate_extras(cli, shape, &args->weights, &args->lse);
     if (job.step)
-        prepare_steps(cli, &job, &info, batch, keys);
+        prepare_steps(cli, &job, &info, shape[0], shape[3]);
     if (wants_gradients(cli))
         prepare_backward(cli, &job, checkpoint, index);
 

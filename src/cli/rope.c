@@ -13,6 +13,28 @@ static void run(session *cli, void *state)
     check(cli, clattn_rope(context(cli), &job->args, &job->rotary, NULL), NULL);
 }
 
+static clattn_tensor by_head(session *cli, const char *flag, clattn_tensor tensor)
+{
+    if (given(cli, "heads"))
+        return split_heads(cli, flag, tensor, integer_option(cli, "heads", 0, 1, INT32_MAX));
+    expect_rank(cli, flag, tensor, 4, 4, "[B, H, L, D], or [B, L, H*D] with --heads");
+    return tensor;
+}
+
+static void check_shapes(session *cli, int64_t rotary_dim)
+{
+    const clattn_tensor x = by_head(cli, "x", input_shape(cli, "x")), cos = input_shape(cli, "cos");
+    const int64_t batch = x.shape[0], length = x.shape[2],
+                  pairs = (rotary_dim ? rotary_dim : x.shape[3]) / 2;
+    expect_broadcast(cli, "positions", "[B, L]", CLATTN_SHAPE(batch, length));
+    expect_broadcast(cli, "frequencies", "[R/2]", CLATTN_SHAPE(pairs));
+    if (cos.rank == 3)
+        expect_broadcast(cli, "cos", "[B, L, R/2]", CLATTN_SHAPE(batch, length, pairs));
+    else
+        expect_broadcast(cli, "cos", "[max_len, R/2]", CLATTN_SHAPE(ANY_SIZE, pairs));
+    expect_shape(cli, "sin", input_shape(cli, "sin"), "the shape of --cos", cos.rank, cos.shape);
+}
+
 void rope_command(session *cli)
 {
     required_option(cli, "x");
@@ -27,15 +49,11 @@ void rope_command(session *cli)
         {sizeof job.rotary, given(cli, "interleaved") ? CLATTN_ROTARY_INTERLEAVED : 0,
          integer_option(cli, "rotary-dim", 0, 2, INT32_MAX), base_option(cli)}};
     clattn_rope_args *args = &job.args;
-    args->x = device_input(cli, "x");
-    const clattn_tensor out = args->out =
-        device_output(cli, dtype_option(cli), args->x.rank, args->x.shape);
-    if (given(cli, "heads")) {
-        const int64_t heads = integer_option(cli, "heads", 0, 1, INT32_MAX);
-        args->x = split_heads(cli, "x", args->x, heads);
-        args->out = split_heads(cli, "output", out, heads);
-    }
-    expect_rank(cli, "x", args->x, 4, 4, "[B, H, L, D], or [B, L, H*D] with --heads");
+    check_shapes(cli, job.rotary.dim);
+    const clattn_tensor x = device_input(cli, "x"),
+                        out = device_output(cli, dtype_option(cli), x.rank, x.shape);
+    args->x = by_head(cli, "x", x);
+    args->out = by_head(cli, "output", out);
     args->positions = read_tensor(cli, "positions", CLATTN_I64);
     args->cos = upload(cli, read_tensor(cli, "cos", CLATTN_F32), CLATTN_F32);
     args->sin = upload(cli, read_tensor(cli, "sin", CLATTN_F32), CLATTN_F32);

@@ -51,7 +51,7 @@ double base_option(session *cli)
     return base;
 }
 
-clattn_scores read_scores(session *cli)
+clattn_scores score_options(session *cli)
 {
     clattn_scores scores = {sizeof scores, .scale = (float)real_option(cli, "scale", 0),
                             .softcap = (float)real_option(cli, "softcap", 0),
@@ -76,9 +76,36 @@ clattn_scores read_scores(session *cli)
         scores.window_left = sides[0] < 0 ? INT64_MAX : sides[0];
         scores.window_right = sides[1] < 0 ? INT64_MAX : sides[1];
     }
-    for (int i = 0; i < TENSOR_COUNT; i++)
-        *tensor_of(&scores, i) = read_tensor(cli, tensors[i].flag, tensors[i].dtype);
     return scores;
+}
+
+void check_score_shapes(session *cli, const int64_t shape[4], int64_t head_size, int64_t value_size)
+{
+    static const char *const masks[] = {"keep-mask", "ignore-mask", "bias"};
+    const int64_t batch = shape[0], heads = shape[1], queries = shape[2], keys = shape[3];
+    for (size_t i = 0; i < sizeof masks / sizeof masks[0]; i++) {
+        if (cli->command->bit == IN_LAYER && input_shape(cli, masks[i]).rank == 3)
+            expect_broadcast(cli, masks[i], "what broadcasts to [B, Lq, Lk]",
+                             CLATTN_SHAPE(batch, queries, keys));
+        else
+            expect_broadcast(cli, masks[i], "what broadcasts to [B, H, Lq, Lk]", 4, shape);
+    }
+    if (input_shape(cli, "valid-lens").rank > 1)
+        expect_broadcast(cli, "valid-lens", "[B, Lq]", CLATTN_SHAPE(batch, queries));
+    else
+        expect_broadcast(cli, "valid-lens", "[B]", CLATTN_SHAPE(batch));
+    expect_broadcast(cli, "key-mask", "[B, Lk]", CLATTN_SHAPE(batch, keys));
+    expect_broadcast(cli, "alibi-slopes", "[H]", CLATTN_SHAPE(heads));
+    expect_broadcast(cli, "sinks", "[H]", CLATTN_SHAPE(heads));
+    expect_broadcast(cli, "t5-bias", "[buckets, H]", CLATTN_SHAPE(ANY_SIZE, heads));
+    expect_broadcast(cli, "relative-keys", "[2c+1, D]", CLATTN_SHAPE(ANY_SIZE, head_size));
+    expect_broadcast(cli, "relative-values", "[2c+1, Dv]", CLATTN_SHAPE(ANY_SIZE, value_size));
+}
+
+void read_score_tensors(session *cli, clattn_scores *scores)
+{
+    for (int i = 0; i < TENSOR_COUNT; i++)
+        *tensor_of(scores, i) = read_tensor(cli, tensors[i].flag, tensors[i].dtype);
 }
 
 void upload_scores(session *cli, clattn_scores *scores)

@@ -7,8 +7,15 @@
 clattn_dropout_pattern dropout_option(session *cli);
 double base_option(session *cli); // 0 if absent
 
-// With its tensors in host memory, where the library can check their values.
-clattn_scores read_scores(session *cli);
+// All but the tensors.
+clattn_scores score_options(session *cli);
+
+// `shape` is [B, H, Lq, Lk]. The head sizes may be ANY_SIZE.
+void check_score_shapes(session *cli, const int64_t shape[4], int64_t head_size,
+                        int64_t value_size);
+
+// Into host memory, where the library can check their values.
+void read_score_tensors(session *cli, clattn_scores *scores);
 
 // Moves the tensors to the device, for timing.
 void upload_scores(session *cli, clattn_scores *scores);

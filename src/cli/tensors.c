@@ -1,8 +1,6 @@
 #include "cli/tensors.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 static void release_host(void *tensor)
 {
@@ -100,29 +98,6 @@ clattn_tensor download(session *cli, clattn_tensor tensor)
                            tensor.rank, tensor.shape);
     check(cli, clattn_copy(context(cli), &tensor, &copy, NULL), NULL);
     return copy;
-}
-
-void expect_rank(session *cli, const char *flag, clattn_tensor tensor, int32_t lowest,
-                 int32_t highest, const char *axes)
-{
-    if (tensor.rank == 0 || (tensor.rank >= lowest && tensor.rank <= highest))
-        return;
-    char shape[128] = "";
-    for (int32_t axis = 0; axis < tensor.rank; axis++)
-        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64,
-                 axis ? ", " : "", tensor.shape[axis]);
-    usage_error(cli, "--%s: %s has shape [%s]; expected %s", flag, text_option(cli, flag), shape,
-                axes);
-}
-
-clattn_tensor split_heads(session *cli, const char *flag, clattn_tensor tensor, int64_t heads)
-{
-    expect_rank(cli, flag, tensor, 3, 3, "[B, L, heads*size], since --heads is given");
-    if (tensor.rank != 0 && tensor.shape[2] % heads != 0)
-        usage_error(cli,
-                    "--%s: %s has width %" PRId64 ", which does not divide into %" PRId64 " heads",
-                    flag, text_option(cli, flag), tensor.shape[2], heads);
-    return clattn_tensor_heads(tensor, heads);
 }
 
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "cli/device.h"
 #include "cli/outputs.h"
+#include "cli/shapes.h"
 
 #include <clattn/io.h>
 
@@ -23,13 +24,6 @@ clattn_tensor device_output(session *cli, clattn_dtype dtype, int32_t rank, cons
 
 // A packed f32 copy in host memory; absent if `tensor` is.
 clattn_tensor download(session *cli, clattn_tensor tensor);
-
-// Exits unless the tensor's rank is in range; `axes` says what was expected.
-void expect_rank(session *cli, const char *flag, clattn_tensor tensor, int32_t lowest,
-                 int32_t highest, const char *axes);
-
-// [B, L, heads * size] as [B, heads, L, size].
-clattn_tensor split_heads(session *cli, const char *flag, clattn_tensor tensor, int64_t heads);
 
 // Makes a tensor the content of `file`, which may be NULL. `name` is the tensor's in safetensors.
 void set_tensor(session *cli, output *file, const char *name, clattn_tensor tensor);
