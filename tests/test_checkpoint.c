@@ -1,5 +1,6 @@
 // Checkpoints: each must give the layer that its settings describe.
 #include "groups.h"
+#include "test_model_files.h"
 
 #include <clattn/io.h>
 
@@ -126,6 +127,26 @@ static const struct {
      "\"layer_types\": [\"sliding_attention\", \"full_attention\"]",
      {0},
      {.base = 1e4}},
+    {"\"model_type\": \"llama\", \"rope_scaling\": {}, \"rope_parameters\": {\"rope_type\": "
+     "\"linear\", \"factor\": 4, \"rope_theta\": 50}",
+     {0},
+     {.base = 50, .scaling = CLATTN_ROTARY_SCALING_LINEAR, .factor = 4}},
+    {"\"model_type\": \"llama\", \"rope_scaling\": {\"type\": \"linear\", \"factor\": 2}, "
+     "\"rope_parameters\": {\"rope_theta\": 50}",
+     {0},
+     {.base = 1e4, .scaling = CLATTN_ROTARY_SCALING_LINEAR, .factor = 2}},
+    {"\"model_type\": \"llama\", \"attn_logit_softcapping\": 1, \"partial_rotary_factor\": 0.5, "
+     "\"layer_types\": [\"a\", \"b\"], \"is_decoder\": false",
+     {0},
+     {.base = 1e4}},
+    {"\"model_type\": \"mixtral\", \"sliding_window\": 3, \"layer_types\": [\"full_attention\", "
+     "\"full_attention\"]",
+     {.window_left = 2},
+     {.base = 1e6}},
+    {"\"model_type\": \"mistral\", \"sliding_window\": 3, \"layer_types\": [\"sliding_attention\", "
+     "\"full_attention\"]",
+     {0},
+     {.base = 1e4}},
 };
 
 static void write_config(const char *settings)
@@ -203,10 +224,21 @@ END_TEST
 static const char *const refusals[][3] = {
     {"\"model_type\": \"llama\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
     {"\"model_type\": \"qwen3\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
-    {"\"model_type\": \"llama\", \"partial_rotary_factor\": 0.5", NULL, "partial_rotary_factor"},
+    {"\"model_type\": \"llama\", \"partial_rotary_factor\": 0.5, \"rope_scaling\": {\"type\": "
+     "\"linear\", \"factor\": 2}",
+     NULL, "partial_rotary_factor"},
     {"\"model_type\": \"gemma2\"", NULL, "gemma2"},
     {"\"model_type\": \"llama\", \"rope_scaling\": {\"rope_type\": \"yarn\"}", NULL, "yarn"},
-    {"\"model_type\": \"llama\", \"attn_logit_softcapping\": 50", NULL, "attn_logit_softcapping"},
+    {"\"model_type\": \"llama\", \"attn_logit_softcapping\": 50, \"auto_map\": {\"AutoModel\": "
+     "\"own.Model\"}",
+     NULL, "attn_logit_softcapping"},
+    {"\"model_type\": \"llama\", \"is_causal\": null", NULL, "is_causal"},
+    {"\"model_type\": \"bert\", \"is_causal\": true", NULL, "is_causal"},
+    {"\"model_type\": \"llama\", \"per_layer_config\": {\"1\": {\"head_dim\": 4}}", NULL,
+     "per_layer_config"},
+    {"\"model_type\": \"llama\"", "model.layers.1.self_attn.q_proj.bias", "attention_bias"},
+    {"\"model_type\": \"qwen2\"", "model.layers.1.self_attn.o_proj.bias", "o_proj.bias"},
+
     {"\"model_type\": \"bert\", \"position_embedding_type\": \"relative_key\"", NULL,
      "relative_key"}};
 
@@ -216,6 +248,74 @@ START_TEST(what_would_change_the_result_is_refused_by_name)
     write_model("model/model.safetensors", one_layer, llama, refusals[_i][1]);
     write_config(refusals[_i][0]);
     assert_fails(load_and_run("model", NULL, out), CLATTN_UNSUPPORTED, refusals[_i][2]);
+}
+END_TEST
+
+static const char *const bad_values[][2] = {
+    {"\"model_type\": \"llama\", \"rope_theta\": NaN", "rope_theta is 'NaN'"},
+    {"\"model_type\": \"llama\", \"rope_theta\": -Infinity", "rope_theta is '-Infinity'"},
+    {"\"model_type\": \"llama\", \"num_key_value_heads\": NaN", "num_key_value_heads is 'NaN'"},
+    {"\"model_type\": \"llama\", \"head_dim\": 10", "has 40 outputs; expected 20"},
+    {"\"model_type\": \"llama\", \"num_key_value_heads\": 1", "k_proj.weight' has 40 outputs"},
+    {"\"model_type\": \"mistral\", \"sliding_window\": 0", "sliding_window is 0"},
+    {"\"model_type\": \"mistral\", \"layer_types\": [\"full_attention\"]", "no name for layer 1"},
+};
+
+START_TEST(a_bad_setting_is_named_with_its_value)
+{
+    float out[L * E];
+    write_model("model/model.safetensors", one_layer, llama, NULL);
+    write_config(bad_values[_i][0]);
+    assert_fails(load_and_run("model", NULL, out), CLATTN_BAD_FILE, bad_values[_i][1]);
+}
+END_TEST
+
+static const struct {
+    const char *settings, *modules[3];
+    int heads;
+    bool causal;
+} stacks[] = {
+    {"\"model_type\": \"bart\", \"decoder_attention_heads\": 4",
+     {"layers.0.self_attn", "layers.0.encoder_attn"},
+     4,
+     true},
+    {"\"model_type\": \"bart\", \"decoder_attention_heads\": 4", {"layers.0.self_attn"}, 2, false},
+    {"\"model_type\": \"bart\", \"decoder_attention_heads\": 4, \"architectures\": "
+     "[\"BartDecoder\"]",
+     {"layers.0.self_attn"},
+     4,
+     true},
+    {"\"model_type\": \"bart\", \"decoder_attention_heads\": 4, \"is_decoder\": true",
+     {"encoder.layers.0.self_attn", "decoder.layers.0.encoder_attn"},
+     2,
+     false},
+    {"\"model_type\": \"whisper\", \"decoder_attention_heads\": 5",
+     {"text.layers.0.self_attn", "text.layers.0.encoder_attn"},
+     5,
+     true},
+    {"\"model_type\": \"t5\"",
+     {"block.0.layer.0.SelfAttention", "block.0.layer.1.EncDecAttention"},
+     2,
+     true},
+    {"\"model_type\": \"t5\", \"is_decoder\": true", {"block.0.layer.0.SelfAttention"}, 2, true},
+    {"\"model_type\": \"bert\", \"is_decoder\": true", {"a"}, 2, true},
+    {"\"model_type\": \"vit\", \"is_decoder\": true", {"a"}, 2, false},
+    {"\"model_type\": \"distilbert\", \"is_decoder\": true, \"n_heads\": 4", {"a"}, 2, false},
+};
+
+START_TEST(a_decoder_is_known_even_when_saved_alone)
+{
+    clattn_checkpoint *checkpoint = NULL;
+    clattn_checkpoint_layer info = {sizeof info};
+    write_model("model/model.safetensors", stacks[_i].modules, llama, NULL);
+    write_config(stacks[_i].settings);
+    assert_ok(clattn_checkpoint_open(temporary("model"), &checkpoint));
+    assert_ok(clattn_checkpoint_describe(checkpoint, 0, &info));
+    ck_assert_str_eq(info.name, stacks[_i].modules[0]);
+    ck_assert_int_eq(info.heads, stacks[_i].heads);
+    ck_assert_int_eq(info.is_causal, stacks[_i].causal);
+    ck_assert(info.key_width == E && info.value_width == E);
+    clattn_checkpoint_close(checkpoint);
 }
 END_TEST
 
@@ -279,6 +379,9 @@ void add_checkpoint_tests(TCase *group)
               {t5_takes_its_table_from_the_first_block},
               {gpt2_is_split_transposed_and_written_back},
               {what_would_change_the_result_is_refused_by_name, COUNT(refusals)},
+              {a_bad_setting_is_named_with_its_value, COUNT(bad_values)},
+              {a_decoder_is_known_even_when_saved_alone, COUNT(stacks)},
               {layers_are_in_the_models_order_and_found_by_name},
               {shards_may_be_links_but_not_paths_out_of_the_folder});
+    add_model_files_tests(group);
 }

@@ -151,6 +151,8 @@ START_TEST(npz_members_are_read_by_name)
                  "no tensor 'k'");
     assert_fails(clattn_io_read(temporary("a.npz:broken"), CLATTN_F32, &tensor), CLATTN_BAD_FILE,
                  "cut short");
+    assert_ok(clattn_io_read_shape(temporary("a.npz:model/q"), &tensor));
+    ck_assert(tensor.rank == 2 && tensor.shape[0] == 2 && tensor.shape[1] == 2 && !tensor.host);
     assert_ok(clattn_io_read(temporary("a.npz:model/q"), CLATTN_F32, &tensor));
     assert_is_matrix(&tensor);
 }
