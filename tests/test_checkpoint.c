@@ -252,9 +252,9 @@ START_TEST(what_would_change_the_result_is_refused_by_name)
 END_TEST
 
 static const char *const bad_values[][2] = {
-    {"\"model_type\": \"llama\", \"rope_theta\": NaN", "rope_theta is 'NaN'"},
-    {"\"model_type\": \"llama\", \"rope_theta\": -Infinity", "rope_theta is '-Infinity'"},
-    {"\"model_type\": \"llama\", \"num_key_value_heads\": NaN", "num_key_value_heads is 'NaN'"},
+    {"\"model_type\": \"llama\", \"rope_theta\": NaN", "rope_theta is NaN"},
+    {"\"model_type\": \"llama\", \"rope_theta\": -Infinity", "rope_theta is -Infinity"},
+    {"\"model_type\": \"llama\", \"num_key_value_heads\": NaN", "num_key_value_heads is NaN"},
     {"\"model_type\": \"llama\", \"head_dim\": 10", "has 40 outputs; expected 20"},
     {"\"model_type\": \"llama\", \"num_key_value_heads\": 1", "k_proj.weight' has 40 outputs"},
     {"\"model_type\": \"mistral\", \"sliding_window\": 0", "sliding_window is 0"},

@@ -249,6 +249,30 @@ START_TEST(there_may_be_more_shards_than_file_descriptors)
 }
 END_TEST
 
+START_TEST(ten_thousand_layers_are_listed_in_order)
+{
+    enum { LAYERS = 10000, TENSORS = 4 * LAYERS };
+    static char texts[TENSORS][32];
+    static const char *names[TENSORS];
+    static clattn_tensor tensors[TENSORS];
+    float one = 1;
+    for (int i = 0; i < TENSORS; i++) {
+        snprintf(texts[i], sizeof texts[i], "h.%d.%s.weight", LAYERS - 1 - i / 4,
+                 projections[i % 4]);
+        names[i] = texts[i];
+        tensors[i] = HOST(&one, 1, 1);
+    }
+    assert_ok(clattn_io_write(temporary("deep.safetensors"), TENSORS, names, tensors));
+    clattn_checkpoint *checkpoint = opened(temporary("deep.safetensors"), LAYERS);
+    for (int i = 0; i < LAYERS; i++) {
+        clattn_checkpoint_layer info = {sizeof info};
+        assert_ok(clattn_checkpoint_describe(checkpoint, (size_t)i, &info));
+        ck_assert(strtol(info.name + 2, NULL, 10) == i && info.width == 1);
+    }
+    clattn_checkpoint_close(checkpoint);
+}
+END_TEST
+
 static const struct {
     const char *file, *filling, *words;
     size_t size;
@@ -282,5 +306,6 @@ void add_model_files_tests(TCase *group)
               {a_model_without_layers_says_why},
               {a_variant_is_one_model_by_any_of_its_paths, COUNT(variants)},
               {among_variants_nothing_is_guessed}, {there_may_be_more_shards_than_file_descriptors},
+              {ten_thousand_layers_are_listed_in_order},
               {json_past_a_limit_is_refused_before_it_is_parsed, COUNT(large_files)});
 }

@@ -96,6 +96,8 @@ static staged_file *stage(session *cli, const output *file)
     write_as(cli, file, staged->path);
     struct stat earlier;
     staged->has_earlier = stat(file->target, &earlier) == 0;
+    if (staged->has_earlier && !S_ISREG(earlier.st_mode))
+        fail(cli, file, "it is no longer a plain file");
     if (staged->has_earlier && !prepare_to_replace(staged->path, &earlier))
         fail(cli, file, strerror(errno));
     return staged;

@@ -27,8 +27,11 @@ static const json_t *typed(cla_call *call, const json_t *object, const char *key
     if (json_is_number(value))
         cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is %.15g; expected %s", key,
                  json_number_value(value), expected);
+    else if (cla_json_is_python_constant(value))
+        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is %s; expected %s", key,
+                 json_string_value(value), expected);
     else if (json_is_string(value))
-        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is '%.100s'; expected %s", key,
+        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is the string '%.100s'; expected %s", key,
                  json_string_value(value), expected);
     else
         cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is %s; expected %s", key,
@@ -43,7 +46,7 @@ static const json_t *typed(cla_call *call, const json_t *object, const char *key
 double cla_config_number(cla_call *call, const json_t *object, const char *key, double otherwise)
 {
     const json_t *value = json_object_get(object, key);
-    value = typed(call, object, key, json_is_number(value), "a finite number, without quotes");
+    value = typed(call, object, key, json_is_number(value), "a finite number");
     return value ? json_number_value(value) : otherwise;
 }
 

@@ -67,6 +67,12 @@ static size_t python_constant_at(const char *text)
     return 0;
 }
 
+bool cla_json_is_python_constant(const json_t *value)
+{
+    const size_t length = json_string_length(value);
+    return length > 0 && python_constant_at(json_string_value(value)) == length;
+}
+
 // Python writes NaN and Infinity, which JSON lacks. `copy` needs room for twice the text.
 static size_t quote_python_constants(const char *text, char *copy)
 {

@@ -17,6 +17,8 @@ json_t *cla_json_parse(cla_call *call, const char *what, char *text, size_t size
 // infinities are strings that spell them.
 json_t *cla_json_read(cla_call *call, const char *path, cla_json_limits limits);
 
+bool cla_json_is_python_constant(const json_t *value);
+
 // Jansson reports a failed allocation as bad JSON, or not at all. Clear errno before its call, and
 // call this after it.
 void cla_check_json_memory(cla_call *call, const char *what);

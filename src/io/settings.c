@@ -205,9 +205,8 @@ static void set_causality(cla_call *call, const json_t *config, bool causal, cla
 {
     scores->flags |= causal ? CLATTN_CAUSAL : 0;
     if (json_object_get(config, "is_causal") && cla_config_sets(config, "is_causal") != causal)
-        unsupported(
-            call, "config.json sets is_causal to %s, which is not supported in a layer that is %s",
-            causal ? "false" : "true", causal ? "causal" : "not");
+        unsupported(call, "config.json sets is_causal to %s, which is not supported in a %s layer",
+                    causal ? "false" : "true", causal ? "causal" : "non-causal");
 }
 
 cla_settings cla_read_settings(cla_call *call, const json_t *config, const cla_module *module)
