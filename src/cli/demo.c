@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/device.h"
-#include "reference/timing.h"
+#include "trials/timing.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "cli/device.h"
 
-#include "reference/timing.h"
+#include "trials/timing.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,10 +16,14 @@ clattn_context *context(session *cli)
 {
     if (cli->context)
         return cli->context;
+    // A run has one shape, so the kernels for all others need not be compiled.
     const clattn_context_desc desc = {
         sizeof desc,
+        CLATTN_CONTEXT_COMPILE_ON_USE,
         .scratch_limit = (uint64_t)integer_option(cli, "scratch-limit", 0, 1, INT32_MAX) << 20,
-        .device = text_option(cli, "device"), .log = log_line, .log_user = cli};
+        .device = text_option(cli, "device"),
+        .log = log_line,
+        .log_user = cli};
     check(cli, clattn_context_create(&desc, &cli->context), NULL);
     cli->device.struct_size = sizeof cli->device;
     check(cli, clattn_device_describe(clattn_context_device(cli->context), &cli->device), NULL);
@@ -77,12 +81,25 @@ void time_repeats(session *cli, void (*run)(session *, void *), void *state)
         printf("%s: median %.3f ms, least %.3f ms\n", device_name(cli), middle, times[0]);
 }
 
+static json_t *variants_that_ran(session *cli)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < clattn_variant_count(); i++) {
+        clattn_variant_info info = {sizeof info};
+        check(cli, clattn_variant_describe(context(cli), i, &info), NULL);
+        if (info.flags & CLATTN_VARIANT_RAN)
+            json_array_append_new(names, json_string(info.name));
+    }
+    return names;
+}
+
 void report_device(session *cli, const char *engine)
 {
     clattn_context_stats stats = {sizeof stats};
     check(cli, clattn_context_get_stats(context(cli), &stats), NULL);
     json_object_set_new(report(cli), "device", json_text(device_name(cli)));
     json_object_set_new(report(cli), "engine", json_string(engine));
+    json_object_set_new(report(cli), "variants", variants_that_ran(cli));
     json_object_set_new(report(cli), "programs_compiled",
                         json_integer((json_int_t)stats.programs_compiled));
     json_object_set_new(report(cli), "programs_from_cache",

@@ -1,7 +1,7 @@
 // The tuner. It changes one thing at a time, and keeps a change that is right and clearly faster.
 #include "cli/commands.h"
 #include "cli/device.h"
-#include "reference/timing.h"
+#include "trials/timing.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "io/families.h"
 
-#include "runtime/error.h"
+#include "runtime/arithmetic.h"
 
 #include <string.h>
 
