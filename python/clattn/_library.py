@@ -1,6 +1,7 @@
 """The C library through ctypes. Each struct is the start of its namesake in the headers."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Sequence
 from ctypes import c_double, c_float, c_int32, c_int64, c_uint32, c_uint64, c_void_p
@@ -110,8 +111,21 @@ _DeviceInfo = _descriptor(
 )
 
 
+_driver_process: int | None = None  # the process that opened the driver
+
+
+def _refuse_after_fork() -> None:
+    """A fork copies the driver's locks but not its threads, so any call could wait forever."""
+    if _driver_process not in (None, os.getpid()):
+        raise Error(
+            "this process was forked from one that had used clattn, and OpenCL drivers do not "
+            'survive fork; start workers with "spawn", or fork before the first call'
+        )
+
+
 def call(name: str, *arguments: Any) -> None:
     """Calls clattn_NAME, passing descriptors by address, and raises if it fails."""
+    _refuse_after_fork()
     passed = [ctypes.byref(a) if isinstance(a, Descriptor) else a for a in arguments]
     status = getattr(_c, f"clattn_{name}")(*passed)
     if status != 0:
@@ -124,11 +138,14 @@ class Handle:
 
     def __init__(self, kind: str, *arguments: Any) -> None:
         self._as_parameter_ = c_void_p()
+        # Kept here, because the module's names may be gone when Python exits.
+        self._owner, self._getpid = os.getpid(), os.getpid
         self._destroy = getattr(_c, f"clattn_{kind}_destroy")
         call(f"{kind}_create", *arguments, ctypes.byref(self._as_parameter_))
 
     def __del__(self) -> None:
-        self._destroy(self._as_parameter_)
+        if self._getpid() == self._owner:
+            self._destroy(self._as_parameter_)
 
 
 _lock = threading.Lock()
@@ -137,7 +154,9 @@ _context: Handle | None = None
 
 def context() -> Handle:
     """The process's one context, made at first use so that importing needs no device."""
-    global _context
+    global _context, _driver_process
+    _refuse_after_fork()  # before the lock, which another thread may have held at the fork
+    _driver_process = os.getpid()
     with _lock:
         _context = _context or Handle("context", None)
         return _context
