@@ -68,13 +68,32 @@ class Problem:
 
 
 def _four_axes(array: Any, batch: tuple[int, ...], heads: int | None) -> Any:
-    """[..., H, L, D] as [B, H, L, D]. A mask, with no `heads`, stays broadcast where it can."""
-    tail = (1, 1, 1, *array.shape)[-3:]
-    if heads is None and math.prod(array.shape[:-3]) == 1:
-        return array.reshape(1, *tail)
-    tail = (tail[0] if heads is None else heads, *tail[1:])
+    """[..., G, L, D] as [B, heads, L, D], with each head repeated in turn.
+
+    A mask, with no `heads`, stays broadcast where it can.
+    """
+    lead, (own, *matrix) = array.shape[:-3], (1, 1, 1, *array.shape)[-3:]
+    if heads is None and math.prod(lead) == 1:
+        return array.reshape(1, own, *matrix)
+    repeats = heads // own if heads is not None and own else 1
     library = sys.modules["torch"] if is_torch(array) else np
-    return library.broadcast_to(array, (*batch, *tail)).reshape(math.prod(batch), *tail)
+    wide = library.broadcast_to(
+        array.reshape(*lead, own, 1, *matrix), (*batch, own, repeats, *matrix)
+    )
+    return wide.reshape(math.prod(batch), own * repeats, *matrix)
+
+
+def _head_counts(shapes: list[tuple[int, ...]], grouped: bool) -> tuple[int, int]:
+    """The heads of the result, and the fewest that key and value can both be repeated to."""
+    query, key, value = ((1, *shape)[-3] for shape in shapes)
+    found = f"query has {query} heads, key {key} and value {value}"
+    if not grouped and len({query, key, value} - {1}) > 1:
+        raise ValueError(f"{found}; make them equal or 1, or set enable_gqa=True")
+    shared = math.lcm(key, value)
+    heads = max(key, value) if query == 1 else query
+    if shared and heads % shared:
+        raise ValueError(f"{found}; those of key and of value must each divide the query's")
+    return heads, shared
 
 
 def attend(problem: Problem, inputs: list[Any], mask: Any, grouped: bool) -> Any:
@@ -85,11 +104,7 @@ def attend(problem: Problem, inputs: list[Any], mask: Any, grouped: bool) -> Any
     shapes = [tuple(a.shape) for a in inputs]
     if min(map(len, shapes)) < 2:
         raise ValueError(f"query, key and value have shapes {shapes}; expected [..., L, D]")
-    query_heads, *others = ((1, *shape)[-3] for shape in shapes)
-    kv_heads = max(others)
-    if not grouped and 1 not in (query_heads, kv_heads) and query_heads != kv_heads:
-        raise ValueError(f"query has {query_heads} heads and key {kv_heads}; set enable_gqa=True")
-    heads = kv_heads if query_heads == 1 else query_heads
+    heads, kv_heads = _head_counts(shapes, grouped)
     batch = np.broadcast_shapes(*(shape[:-3] for shape in shapes))
     q, k, v = (
         _four_axes(a, batch, n) for a, n in zip(inputs, (heads, kv_heads, kv_heads), strict=True)

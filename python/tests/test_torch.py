@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 torch.manual_seed(0)
 
@@ -34,6 +35,36 @@ def test_results_and_gradients(case):
         out = function(q, k, v, **options)
         results.append([out, *torch.autograd.grad(out.sin().sum(), leaves)])
     torch.testing.assert_close(*results, atol=2e-5, rtol=1e-4)
+
+
+def same_as_torch(leaves, views=lambda *leaves: leaves, **options):
+    results = []
+    for function in (
+        clattn.scaled_dot_product_attention,
+        torch.nn.functional.scaled_dot_product_attention,
+    ):
+        with sdpa_kernel(SDPBackend.MATH):
+            out = function(*views(*leaves), **options)
+        results.append([out, *torch.autograd.grad(out.sin().sum(), leaves)])
+    torch.testing.assert_close(*results, atol=2e-5, rtol=1e-4)
+
+
+def leaves_of(*shapes):
+    return [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+
+@pytest.mark.parametrize("heads", [(4, 2), (2, 4), (3, 4), (6, 4), (1, 3), (12, 2)])
+def test_key_and_value_heads_may_differ(heads):
+    leaves = leaves_of((2, 12, 5, 20), (2, heads[0], 7, 20), (1, heads[1], 7, 20))
+    same_as_torch(leaves, enable_gqa=True)
+
+
+def test_head_counts_that_do_not_fit_are_named():
+    q = torch.randn(4, 5, 20)
+    with pytest.raises(ValueError, match="4 heads, key 2 and value 3"):
+        clattn.scaled_dot_product_attention(q, q[:2], q[:3], enable_gqa=True)
+    with pytest.raises(ValueError, match="enable_gqa"):
+        clattn.scaled_dot_product_attention(q, q, q[:2])
 
 
 def test_the_layer_takes_torchs_state_dict():
