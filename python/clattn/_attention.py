@@ -29,8 +29,9 @@ class Problem:
     softcap: float
     dropout: float
     seed: int
+    wants_weights: bool = False
 
-    def _scores(self, mask: Any) -> c.Descriptor:
+    def _scores(self, mask: Any, sinks: Array | None) -> c.Descriptor:
         flags = (c.CAUSAL if self.causal else 0) | (0 if self.scale is None else c.HAS_SCALE)
         dropout = c.Dropout(self.dropout, self.seed)
         return c.Scores(
@@ -38,33 +39,40 @@ class Problem:
             scale=self.scale,
             softcap=self.softcap,
             dropout=dropout,
+            sinks=sinks,
             **mask_options(mask),
         )
 
-    def forward(self, q: Array, k: Array, v: Array, mask: Any) -> tuple[Array, Array]:
+    def forward(
+        self, q: Array, k: Array, v: Array, mask: Any, sinks: Array | None
+    ) -> tuple[Array, Array, Array | None]:
+        """The output, its log-sum-exp, and the weights if they are wanted."""
         out = np.empty((*q.shape[:3], v.shape[3]), np.float32)
         lse = np.empty(q.shape[:3], np.float32)
-        args = c.AttentionArgs(q=q, k=k, v=v, out=out, lse=lse)
-        c.call("attention_run", _plan(q.shape[3], v.shape[3]), args, self._scores(mask), None)
-        return out, lse
+        weights = np.empty((*q.shape[:3], k.shape[2]), np.float32) if self.wants_weights else None
+        args = c.AttentionArgs(q=q, k=k, v=v, out=out, weights=weights, lse=lse)
+        plan = _plan(q.shape[3], v.shape[3])
+        c.call("attention_run", plan, args, self._scores(mask, sinks), None)
+        return out, lse, weights
 
     def backward(
-        self, saved: list[Array], mask: Any, out_grad: Array, of_mask: bool
+        self, saved: list[Array], mask: Any, sinks: Array | None, out_grad: Array, of_mask: bool
     ) -> list[Array | None]:
-        """The gradients of q, k, v and the mask. `saved` is q, k, v and what forward() gave."""
+        """The gradients of q, k, v, the mask and the sinks. `saved` is q, k, v, out and lse."""
         q, k, v, out, lse = saved
         q_grad, k_grad, v_grad = (np.empty(a.shape, np.float32) for a in (q, k, v))
         mask_grad = np.empty(mask.shape, np.float32) if of_mask else None
+        sinks_grad = None if sinks is None else np.empty(sinks.shape, np.float32)
         c.call(
             "attention_backward",
             _plan(q.shape[3], v.shape[3]),
             c.AttentionArgs(q=q, k=k, v=v, out=out, lse=lse),
-            self._scores(mask),
+            self._scores(mask, sinks),
             c.AttentionGrads(out=out_grad, q=q_grad, k=k_grad, v=v_grad),
-            c.ScoreGrads(bias=mask_grad),
+            c.ScoreGrads(bias=mask_grad, sinks=sinks_grad),
             None,
         )
-        return [q_grad, k_grad, v_grad, mask_grad]
+        return [q_grad, k_grad, v_grad, mask_grad, sinks_grad]
 
 
 def _four_axes(array: Any, batch: tuple[int, ...], heads: int | None) -> Any:
@@ -96,8 +104,13 @@ def _head_counts(shapes: list[tuple[int, ...]], grouped: bool) -> tuple[int, int
     return heads, shared
 
 
-def attend(problem: Problem, inputs: list[Any], mask: Any, grouped: bool) -> Any:
-    """Broadcasts q, k, v and the mask to four dimensions, and runs with or without autograd."""
+def attend(
+    problem: Problem, inputs: list[Any], mask: Any, grouped: bool, sinks: Any = None
+) -> list[Any]:
+    """Broadcasts q, k, v and the mask to four dimensions, and runs with or without autograd.
+
+    Gives the output, and the weights or None.
+    """
     if len({is_torch(a) for a in inputs}) > 1:
         raise TypeError("query, key and value must be all NumPy arrays or all torch tensors")
     inputs = [a if is_torch(a) else np.asarray(a) for a in inputs]
@@ -115,12 +128,13 @@ def attend(problem: Problem, inputs: list[Any], mask: Any, grouped: bool) -> Any
     if is_torch(q):
         from ._autograd import apply
 
-        out = apply(problem, q, k, v, mask)
+        results = apply(problem, q, k, v, mask, sinks)
     else:
-        out = like(
-            problem.forward(floats(q, "query"), floats(k, "key"), floats(v, "value"), mask)[0], q
-        )
-    return out.reshape((*batch, *out.shape[1:])[-max(map(len, shapes)) :])
+        arrays = floats(q, "query"), floats(k, "key"), floats(v, "value")
+        out, _, weights = problem.forward(*arrays, mask, sinks)
+        results = like(out, q), weights
+    rank = max(map(len, shapes))
+    return [None if a is None else a.reshape((*batch, *a.shape[1:])[-rank:]) for a in results]
 
 
 def scaled_dot_product_attention(
@@ -143,5 +157,5 @@ def scaled_dot_product_attention(
     if seed is None:
         seed = new_seed(query) if dropout_p else 0
     problem = Problem(is_causal, scale, 0.0, dropout_p, seed)
-    result: ArrayOrTensor = attend(problem, [query, key, value], attn_mask, enable_gqa)
+    result: ArrayOrTensor = attend(problem, [query, key, value], attn_mask, enable_gqa)[0]
     return result

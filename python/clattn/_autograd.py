@@ -10,27 +10,39 @@ from ._attention import Problem
 
 class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, problem: Problem, q: Any, k: Any, v: Any, mask: Any) -> Any:
-        out, lse = problem.forward(floats(q, "query"), floats(k, "key"), floats(v, "value"), mask)
-        results = torch.from_numpy(out), torch.from_numpy(lse)
+    def forward(ctx: Any, problem: Problem, q: Any, k: Any, v: Any, mask: Any, sinks: Any) -> Any:
+        arrays = floats(q, "query"), floats(k, "key"), floats(v, "value")
+        results = problem.forward(*arrays, mask, None if sinks is None else floats(sinks, "sinks"))
+        out, lse, weights = (None if a is None else torch.from_numpy(a) for a in results)
         ctx.problem = problem
-        ctx.save_for_backward(q, k, v, *results, mask)
-        return results[0]
+        ctx.save_for_backward(q, k, v, out, lse, mask, sinks)
+        ctx.set_materialize_grads(False)  # so that backward() sees whether the weights were used
+        return out, weights
 
     @staticmethod
-    def backward(ctx: Any, *out_grads: Any) -> Any:
+    def backward(ctx: Any, *output_grads: Any) -> Any:
+        out_grad, weights_grad = output_grads
         if torch.is_grad_enabled():
             raise RuntimeError("clattn's attention has no second derivative")
-        *saved, mask = ctx.saved_tensors
-        arrays = [floats(tensor, "a saved tensor") for tensor in saved]
+        if weights_grad is not None:
+            raise NotImplementedError("clattn has no gradient through the attention weights")
+        if out_grad is None:
+            return (None,) * len(ctx.needs_input_grad)
+        *saved, mask, sinks = ctx.saved_tensors
         grads = ctx.problem.backward(
-            arrays, mask, floats(out_grads[0], "the gradient"), ctx.needs_input_grad[4]
+            [floats(tensor, "a saved tensor") for tensor in saved],
+            mask,
+            None if sinks is None else floats(sinks, "sinks"),
+            floats(out_grad, "the gradient"),
+            ctx.needs_input_grad[4],
         )
-        pairs = zip(grads, (*saved[:3], mask), strict=True)
+        pairs = zip(grads, (*saved[:3], mask, sinks), strict=True)
         return None, *(None if grad is None else like(grad, source) for grad, source in pairs)
 
 
-def apply(problem: Problem, q: Any, k: Any, v: Any, mask: Any) -> Any:
+def apply(problem: Problem, q: Any, k: Any, v: Any, mask: Any, sinks: Any) -> tuple[Any, Any]:
+    """The output, and the weights or None. q, k and v have four dimensions, and `sinks` is [H]."""
     mask = None if mask is None else torch.as_tensor(mask)
     function: Any = _Attention
-    return function.apply(problem, q, k, v, mask).to(q.dtype)
+    out, weights = function.apply(problem, q, k, v, mask, sinks)
+    return out.to(q.dtype), None if weights is None else weights.to(q.dtype)

@@ -88,13 +88,14 @@ _FLAGS = ("flags", c_uint32)
 AttentionDesc = _descriptor(("engine dtype kv_dtype", c_int32), ("head_size value_size", c_int64))
 AttentionArgs = _descriptor(_FLAGS, ("q k v out weights lse", Tensor))
 AttentionGrads = _descriptor(_FLAGS, ("out q k v", Tensor))
-ScoreGrads = _descriptor(_FLAGS, ("bias", Tensor))
+ScoreGrads = _descriptor(_FLAGS, ("bias t5_bias relative_keys relative_values sinks", Tensor))
 Scores = _descriptor(
     _FLAGS,
     ("scale softcap", c_float),
     ("query_offset window_left window_right t5_max_distance", c_int64),
     ("dropout", Dropout),
     ("valid_lens key_mask keep_mask ignore_mask bias", Tensor),
+    ("alibi_slopes t5_bias relative_keys relative_values sinks", Tensor),
 )
 EncodeArgs = _descriptor(
     _FLAGS, ("offset", c_int64), ("base", c_double), ("dropout", Dropout), ("x table out", Tensor)
