@@ -23,7 +23,9 @@ def to_numpy(value: Any) -> Array:
         raise ValueError(f"a tensor is on {value.device}; clattn takes CPU tensors")
     if value.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("only scaled_dot_product_attention has autograd; use torch.no_grad() here")
-    return np.asarray((value.float() if value.is_floating_point() else value).detach().numpy())
+    if value.is_floating_point() and value.element_size() < 4:  # NumPy has no bfloat16
+        value = value.float()
+    return np.asarray(value.detach().numpy())
 
 
 def floats(value: Any, name: str) -> Array:

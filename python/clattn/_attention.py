@@ -154,6 +154,8 @@ def scaled_dot_product_attention(
     Torch tensors have autograd. Arithmetic is float32, and the result has the query's dtype.
     `seed` fixes dropout's pattern; without it, torch tensors follow torch.manual_seed.
     """
+    if getattr(scale, "requires_grad", False):
+        raise TypeError("scale requires a gradient; it must be a number, so multiply query instead")
     if seed is None:
         seed = new_seed(query) if dropout_p else 0
     problem = Problem(is_causal, scale, 0.0, dropout_p, seed)

@@ -75,6 +75,9 @@ class Descriptor(ctypes.Structure):
                 setattr(self, name, _tensor(self._arrays[-1]))
             elif value is not None:
                 setattr(self, name, value)
+                stored = getattr(self, name)
+                if isinstance(stored, int) and stored != value:  # ctypes wraps around
+                    raise ValueError(f"{name} is {value}, which does not fit in 64 bits")
 
 
 def _descriptor(*groups: tuple[str, Any]) -> type[Descriptor]:

@@ -103,14 +103,21 @@ class MultiHeadAttention:
         scores = c.Scores(
             flags=c.CAUSAL if is_causal else 0,
             dropout=_dropout(self.dropout, self.training, query),
-            valid_lens=None
-            if valid_lens is None
-            else to_numpy(valid_lens).astype(np.int64, casting="same_kind"),
+            valid_lens=None if valid_lens is None else _lengths(valid_lens),
             key_mask=None if key_mask is None else _visible(key_mask),
             **mask_options(attn_mask),
         )
         c.call("layer_run", self._layer, c.LayerArgs(x=x, out=out, **others), scores, None)
         return like(out, query)
+
+
+def _lengths(lengths: Any) -> Array:
+    array = to_numpy(lengths)
+    if array.dtype.kind not in "iu":
+        raise TypeError(
+            f"valid_lens has dtype {array.dtype}; expected integers (give a mask as key_mask)"
+        )
+    return array.astype(np.int64)
 
 
 def _visible(mask: Any) -> Array:
@@ -131,6 +138,8 @@ class PositionalEncoding:
 
     def __call__(self, x: ArrayOrTensor, offset: int = 0) -> ArrayOrTensor:
         """`offset` is the position of the first row."""
+        if self.base == 0:  # to the library, zero means the default
+            raise ValueError("base is 0; it must be at least 1")
         values = floats(x, "x")
         out = np.empty(values.shape, np.float32)
         dropout = _dropout(self.dropout, self.training, x)

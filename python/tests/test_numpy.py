@@ -56,6 +56,16 @@ def test_bad_input_names_the_cause():
         clattn.scaled_dot_product_attention(q, q, q, np.ones((9, 9), np.int64))
 
 
+def test_values_that_the_library_would_misread_are_refused():
+    x = np.zeros((1, 2, 40))
+    with pytest.raises(ValueError, match="offset is 18446744073709551617"):
+        clattn.PositionalEncoding()(x, offset=2**64 + 1)
+    with pytest.raises(ValueError, match="base is 0"):
+        clattn.PositionalEncoding(base=0)(x)
+    with pytest.raises(TypeError, match="valid_lens has dtype bool"):
+        clattn.MultiHeadAttention(40, 2)(x, valid_lens=[[True, False]])
+
+
 def test_the_layer():
     layer = clattn.MultiHeadAttention(40, 2, bias=False)
     state, x = layer.state_dict(), rng.normal(size=(2, 5, 40))

@@ -67,6 +67,26 @@ def test_head_counts_that_do_not_fit_are_named():
         clattn.scaled_dot_product_attention(q, q, q[:2])
 
 
+@pytest.mark.parametrize("small", [(), (1, 1, 1, 1), (2, 1, 1, 1), (3, 1, 20), (20, 1)])
+@pytest.mark.parametrize("which", range(4))
+def test_an_expanded_query_key_value_or_bias(which, small):
+    shapes = [small if i == which else (2, 3, 20, 20) for i in range(4)]
+    same_as_torch(leaves_of(*shapes), lambda *leaves: [a.expand(2, 3, 20, 20) for a in leaves])
+
+
+def test_the_lowest_float64_bias_hides_nothing():
+    q = torch.randn(3, 20, dtype=torch.float64)
+    bias = torch.full((3, 3), torch.finfo(torch.float64).min, dtype=torch.float64)
+    got = clattn.scaled_dot_product_attention(q, q, q, bias)
+    torch.testing.assert_close(got, q.mean(0).expand(3, 20), atol=2e-5, rtol=1e-4)
+
+
+def test_a_learned_scale_is_refused():
+    q = torch.randn(3, 20)
+    with pytest.raises(TypeError, match="scale requires a gradient"):
+        clattn.scaled_dot_product_attention(q, q, q, scale=torch.ones((), requires_grad=True))
+
+
 def test_the_layer_takes_torchs_state_dict():
     theirs = torch.nn.MultiheadAttention(40, 2, kdim=7, vdim=9, batch_first=True)
     torch.nn.init.normal_(theirs.in_proj_bias)
