@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+# Each is CLATTN_<its name> in the headers.
 CAUSAL, HAS_SCALE = 1, 2
-_DTYPES = {np.dtype(np.float32): 0, np.dtype(np.bool_): 3, np.dtype(np.int64): 5}
-_INVALID_ARGUMENT = 1
+F32, BOOL, I64 = 0, 3, 5
+INVALID_ARGUMENT = 1
+
+_DTYPES = {np.dtype(np.float32): F32, np.dtype(np.bool_): BOOL, np.dtype(np.int64): I64}
 
 _c = ctypes.CDLL(str(next(Path(__file__).parent.glob("*clattn.*"))))
 _c.clattn_last_error.restype = _c.clattn_version.restype = ctypes.c_char_p
@@ -80,19 +83,24 @@ class Descriptor(ctypes.Structure):
                     raise ValueError(f"{name} is {value}, which does not fit in 64 bits")
 
 
-def _descriptor(*groups: tuple[str, Any]) -> type[Descriptor]:
+def _descriptor(c_name: str, *groups: tuple[str, Any]) -> type[Descriptor]:
     fields: Sequence[tuple[str, Any]] = [
         (name, kind) for names, kind in groups for name in names.split()
     ]
-    return type("Descriptor", (Descriptor,), {"_fields_": [("struct_size", c_uint32), *fields]})
+    return type(c_name, (Descriptor,), {"_fields_": [("struct_size", c_uint32), *fields]})
 
 
 _FLAGS = ("flags", c_uint32)
-AttentionDesc = _descriptor(("engine dtype kv_dtype", c_int32), ("head_size value_size", c_int64))
-AttentionArgs = _descriptor(_FLAGS, ("q k v out weights lse", Tensor))
-AttentionGrads = _descriptor(_FLAGS, ("out q k v", Tensor))
-ScoreGrads = _descriptor(_FLAGS, ("bias t5_bias relative_keys relative_values sinks", Tensor))
+AttentionDesc = _descriptor(
+    "clattn_attention_desc", ("engine dtype kv_dtype", c_int32), ("head_size value_size", c_int64)
+)
+AttentionArgs = _descriptor("clattn_attention_args", _FLAGS, ("q k v out weights lse", Tensor))
+AttentionGrads = _descriptor("clattn_attention_grads", _FLAGS, ("out q k v", Tensor))
+ScoreGrads = _descriptor(
+    "clattn_score_grads", _FLAGS, ("bias t5_bias relative_keys relative_values sinks", Tensor)
+)
 Scores = _descriptor(
+    "clattn_scores",
     _FLAGS,
     ("scale softcap", c_float),
     ("query_offset window_left window_right t5_max_distance", c_int64),
@@ -101,17 +109,31 @@ Scores = _descriptor(
     ("alibi_slopes t5_bias relative_keys relative_values sinks", Tensor),
 )
 EncodeArgs = _descriptor(
-    _FLAGS, ("offset", c_int64), ("base", c_double), ("dropout", Dropout), ("x table out", Tensor)
+    "clattn_encode_args",
+    _FLAGS,
+    ("offset", c_int64),
+    ("base", c_double),
+    ("dropout", Dropout),
+    ("x table out", Tensor),
 )
 LayerDesc = _descriptor(
-    _FLAGS, ("engine dtype weight_dtype cache_dtype", c_int32), ("heads", c_int64)
+    "clattn_layer_desc",
+    _FLAGS,
+    ("engine dtype weight_dtype cache_dtype", c_int32),
+    ("heads", c_int64),
 )
 LayerWeights = _descriptor(
-    _FLAGS, ("q_weight k_weight v_weight out_weight q_bias k_bias v_bias out_bias", Tensor)
+    "clattn_layer_weights",
+    _FLAGS,
+    ("q_weight k_weight v_weight out_weight q_bias k_bias v_bias out_bias", Tensor),
 )
-LayerArgs = _descriptor(_FLAGS, ("x key value out weights", Tensor))
+LayerArgs = _descriptor("clattn_layer_args", _FLAGS, ("x key value out weights", Tensor))
 _DeviceInfo = _descriptor(
-    ("kinds", c_uint32 * 3), ("sizes", c_uint64 * 4), ("name", ctypes.c_char * 256)
+    "clattn_device_info",
+    ("type", c_int32),
+    ("compute_units vector_width", c_uint32),
+    ("memory_bytes max_allocation_bytes local_memory_bytes max_work_group_size", c_uint64),
+    ("name", ctypes.c_char * 256),
 )
 
 
@@ -134,7 +156,7 @@ def call(name: str, *arguments: Any) -> None:
     status = getattr(_c, f"clattn_{name}")(*passed)
     if status != 0:
         message = _c.clattn_last_error().decode(errors="replace")
-        raise ValueError(message) if status == _INVALID_ARGUMENT else Error(message)
+        raise ValueError(message) if status == INVALID_ARGUMENT else Error(message)
 
 
 class Handle:
