@@ -17,10 +17,16 @@ _IGNORED = frozenset(
     for names in (
         # The mask holds them, or they are hints for other implementations.
         "sliding_window position_ids cache_position seq_idx max_length_q max_length_k",
-        "deterministic",
+        "max_seqlen deterministic",
         # They are for other parts of the model, which hands all its keywords down.
         "use_cache past_key_values return_dict labels shift_labels num_items_in_batch",
         "output_hidden_states output_router_logits logits_to_keep token_type_ids",
+        "input_ids inputs_embeds position_embeddings cache_params prev_topk_indices",
+        "encoder_outputs encoder_hidden_states encoder_attention_mask decoder_input_ids",
+        "decoder_inputs_embeds decoder_attention_mask decoder_position_ids",
+        "mm_token_type_ids image_sizes image_grid_thw video_grid_thw interpolate_pos_encoding",
+        "image_attention_mask cross_attention_gate cross_attention_mask t_cond",
+        "full_text_row_masked_out_mask always_partition output_hidden_states_before_downsampling",
     )
     for name in names.split()
 )
