@@ -100,8 +100,8 @@ def test_cached_decoding(cache):
 
 
 @pytest.mark.parametrize("mask", [None, RIGHT])
-@pytest.mark.parametrize("model_type", ["gpt_oss", "t5"])
-def test_gradients_reach_sinks_and_biases(model_type, mask):
+@pytest.mark.parametrize("model_type", ["gpt_oss", "t5", "gemma2", "deepseek_v32"])
+def test_gradients_are_those_of_eager_attention(model_type, mask):
     models = pair(model_type)
     for model in models:
         run(model, mask)[0].sin().sum().backward()
