@@ -132,10 +132,45 @@ START_TEST(decoding_steps_compile_and_allocate_nothing)
 }
 END_TEST
 
+START_TEST(a_decoding_step_takes_five_launches)
+{
+    enum { BATCH = 2, PROMPT = 300 };
+    static float prompt[BATCH * PROMPT * 20];
+    clattn_context *context = test_context();
+    const clattn_layer_weights weights = {sizeof weights,       0,
+                                          HOST(prompt, 40, 24), HOST(prompt, 20, 24),
+                                          HOST(prompt, 12, 24), HOST(prompt, 24, 24)};
+    const clattn_layer_desc desc = {sizeof desc, .engine = CLATTN_ENGINE_FUSED, .heads = 2,
+                                    .rotary = &(clattn_rotary){sizeof(clattn_rotary)}};
+    clattn_layer *layer = NULL;
+    clattn_layer_args args = {sizeof args};
+    assert_ok(clattn_layer_create(context, &desc, &weights, &layer));
+    assert_ok(clattn_layer_create_cache(layer, BATCH, PROMPT + 1, &args.cache));
+    const clattn_tensor k = HOST(prompt, BATCH, 1, PROMPT, 20),
+                        v = HOST(prompt, BATCH, 1, PROMPT, 12);
+    assert_ok(clattn_kv_cache_append(args.cache, &k, &v, NULL, NULL));
+    args.x = HOST(prompt, BATCH, 1, 24);
+    args.out = HOST((float[BATCH * 24]){0}, BATCH, 1, 24);
+    const uint64_t before = stats_of(context).kernels_launched;
+    assert_ok(clattn_layer_run(layer, &args, NULL, NULL));
+    ck_assert_uint_le(stats_of(context).kernels_launched - before, 5);
+
+    // The step wrote the new lengths itself.
+    clattn_tensor views[3];
+    int64_t lengths[BATCH] = {0};
+    const clattn_tensor target = clattn_host_tensor(lengths, CLATTN_I64, CLATTN_SHAPE(BATCH));
+    assert_ok(clattn_kv_cache_view(args.cache, &views[0], &views[1], &views[2]));
+    assert_ok(clattn_copy(context, &views[2], &target, NULL));
+    ck_assert(lengths[0] == PROMPT + 1 && lengths[1] == PROMPT + 1);
+    clattn_kv_cache_destroy(args.cache);
+    clattn_layer_destroy(layer);
+}
+END_TEST
+
 void add_kv_cache_tests(TCase *group)
 {
     ADD_TESTS(group, {items_grow_shrink_and_reorder_apart},
               {a_refused_change_leaves_the_cache_alone},
               {prompts_of_different_lengths_continue_from_their_own},
-              {decoding_steps_compile_and_allocate_nothing});
+              {a_decoding_step_takes_five_launches}, {decoding_steps_compile_and_allocate_nothing});
 }

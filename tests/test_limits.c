@@ -95,8 +95,9 @@ END_TEST
 START_TEST(indices_pass_two_to_the_31)
 {
     enum { L = 17, SIZE = 64, ITEM = L * SIZE };
-    const int64_t far = ((int64_t)1 << 31) + 5, elements = far + 2 * (int64_t)ITEM;
-    clattn_context *context = test_context();
+    const int64_t far = ((int64_t)1 << 31) +
+                        (_i ? 8 : 5), // aligned, or not elements = far + 2 * (int64_t)ITEM;
+        clattn_context *context = test_context();
     clattn_device_info info = {sizeof info};
     clattn_tensor big, near;
     assert_ok(clattn_device_describe(clattn_context_device(context), &info));
@@ -139,5 +140,5 @@ void add_limits_tests(TCase *group)
     ADD_TESTS(group, {empty_batches_and_lengths, 4}, {work_is_sliced_to_the_scratch_limit},
               {long_work_is_cut_into_launches},
               {scratch_memory_does_not_grow_with_the_square_of_the_length},
-              {indices_pass_two_to_the_31});
+              {indices_pass_two_to_the_31, 2});
 }

@@ -18,7 +18,15 @@ static const struct {
     {CLATTN_KERNEL_SHAPE_GPU,
      {{"gpu_team", 16}, {"gpu_depth", 8}, {"gpu_groups_per_unit", 64}, {"gpu_sub_groups", 0}}},
     {CLATTN_KERNEL_SHAPE_GPU,
-     {{"gpu_team", 64}, {"gpu_attention_quads", 2}, {"gpu_matmul_quads", 2}, {"gpu_depth", 16}}},
+     {{"gpu_team", 64},
+      {"gpu_attention_quads", 1},
+      {"gpu_matmul_quads", 1},
+      {"gpu_groups_per_unit", 64}}},
+    {CLATTN_KERNEL_SHAPE_GPU, // a phone's
+     {{"prefill_narrow_f32_variant", 5},
+      {"linear_some_f32_variant", 3},
+      {"linear_many_f32_variant", 3},
+      {"decode_narrow_f32_group_size", 128}}},
 };
 
 START_TEST(other_tiles_are_right_too)
@@ -35,10 +43,10 @@ START_TEST(other_tiles_are_right_too)
                                                  .weights = true, .poison = true},
                            queries));
         assert_ok(trial_on(context, cla_linear_trial,
-                           &(cla_linear_case){queries, 70, 67, .gaps = true}, queries));
+                           &(cla_linear_case){queries, 530, 67, .gaps = true}, queries));
     }
     assert_ok(trial_on(context, cla_attention_backward_trial,
-                       &(cla_attention_case){1, 2, 1, 45, 70, 20, 12, options}, 1));
+                       &(cla_attention_case){1, 2, 1, 135, 70, 20, 12, options}, 1));
     clattn_context_destroy(context);
 }
 END_TEST

@@ -44,6 +44,11 @@ enum clattn_context_flags {
 /** Receives one line about compiling, caching or tuning. It must not call the library. */
 typedef void (*clattn_log_fn)(void *user, const char *message);
 
+/** Hears of each launch of one of clattn's own kernels, for profiling. `kernel` lasts as long as
+ * the library; retain `event` to keep it. Events have times if the application's queue has
+ * `CL_QUEUE_PROFILING_ENABLE`. It must not call the library. */
+typedef void (*clattn_launch_fn)(void *user, const char *kernel, cl_event event);
+
 /** How to create a context. */
 typedef struct clattn_context_desc {
     uint32_t struct_size; /**< `sizeof(clattn_context_desc)` */
@@ -69,6 +74,8 @@ typedef struct clattn_context_desc {
      * the device cannot run one. "portable" rules out all others that need more than OpenCL 1.2.
      * Default: `CLATTN_VARIANTS`, else the best that the device has. */
     const char *variants;
+    clattn_launch_fn on_launch; /**< Default: none. */
+    void *on_launch_user; /**< Passed to `on_launch`; must outlive the context and its objects. */
 } clattn_context_desc;
 
 /** What a context has done so far. Set `struct_size`; the library fills in the rest. */

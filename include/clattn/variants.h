@@ -25,6 +25,7 @@ typedef struct clattn_variant_info {
     uint32_t flags;       /**< clattn_variant_flags */
     char name[64]; /**< Such as "prefill_gpu". It stays in later versions; its index may not. */
     char operation[32]; /**< Such as "prefill". */
+    uint32_t number;    /**< What a tuning parameter calls it within its operation, or 0. */
 } clattn_variant_info;
 
 /** How many variants the library has. */

@@ -1,58 +1,63 @@
-// The fused backward pass for GPUs. It recomputes the weights a block at a time.
+// The fused backward pass for GPUs. A work-group owns TILE_COLUMNS keys, and takes them through its
+// split of the rows that see them, TILE_ROWS at a time. It recomputes the weights P, and makes
 //
-// GRADS says which gradients it makes. For q's, a work-group takes ROWS rows through their keys;
-// for k's and v's, ROWS keys through the rows that see them. So each sum has one owner and stays in
-// registers, and no atomics are needed. A split of the walk writes its own batch items.
+//     dV += P^T dO      dS = P (dO V^T - mean)      dK += dS^T Q      dQ += dS K
+//
+// in five products. dK and dV stay in registers. dQ goes to memory: each tile of keys in a launch
+// adds to a copy of its own, so no atomics are needed and every run gives the same bits.
+//
+//   GRADS  the GRAD_ bits that it makes. Where registers are short, two runs share the work.
+//
+// The other -D options are those of tile.cl and gpu_tile.cl. The work-items form a square, and
+// out_grad is f32.
 #include "gpu_products.cl"
-
-#define BY_KEY (GRADS != GRAD_Q)
-#if BY_KEY
-#define QUERIES COLUMNS
-#define KEYS ROWS
-#define SCORE_AT(row, key) ((row)*ROW_PITCH * 4 + (key))
-#else
-#define QUERIES ROWS
-#define KEYS COLUMNS
-#define SCORE_AT(row, key) ((key)*ROW_PITCH * 4 + (row))
-#endif
-#include "gpu_scores.cl"
 
 #define HEAD_WIDTH WIDTH_OF(HEAD_SIZE)
 #define VALUE_WIDTH WIDTH_OF(VALUE_SIZE)
+#define KEYS_SLOT(width) (STEPS_FOR(width) * (1 + (width)) * ACROSS)
+#define SLOT                                                                                       \
+    LARGER(LARGER(SCORES_SLOT, VALUES_SLOT(1)),                                                    \
+           LARGER(KEYS_SLOT(HEAD_WIDTH), KEYS_SLOT(VALUE_WIDTH)))
 
 typedef struct {
     backward_params params;
-    long q_starts[QUERIES], grad_starts[QUERIES];
-    score_row rows[QUERIES];
-    float shift[QUERIES], factor[QUERIES], mean[QUERIES]; // as in row_terms.cl
-} block_rows;
+    long q_starts[TILE_ROWS], grad_starts[TILE_ROWS], sum_starts[TILE_ROWS];
+    score_row rows[TILE_ROWS];
+    float shift[TILE_ROWS], factor[TILE_ROWS], mean[TILE_ROWS]; // as in row_terms.cl
+    int seen[ACROSS], bounds[4];
+} tile_state;
 
-// As read_options(): the kernel's own copy would hold registers all through the walk.
-INLINE backward_params read_params(local const block_rows *block)
+// As read_params().
+INLINE backward_params read_backward_params(local const tile_state *state)
 {
     read_mem_fence(CLK_LOCAL_MEM_FENCE);
-    backward_params params = block->params;
+    backward_params params = state->params;
     params.forward.score.flags &= OPTIONS;
     return params;
 }
 
-// Lists the tile's rows. Those past its end see no key, and none sees one from `end` on.
-INLINE void list_rows(const score_data *data, const attention_tile *tile, int end,
-                      global const float4 *terms, local block_rows *block)
+// Lists the tile's rows between two barriers. Those past its end see no key.
+INLINE void list_rows(int id, const score_data *data, const attention_tile *tile, int copy,
+                      global const float4 *terms, local tile_state *state)
 {
-    NO_UNROLL
-    for (int r = LOCAL_ID; r < OPAQUE(QUERIES); r += GROUP_SIZE) {
-        const backward_params params = read_params(block), *p = &params;
+    const int r = id;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (r < TILE_ROWS) {
+        const backward_params params = read_backward_params(state), *p = &params;
         score_row row = tile_row(&p->forward, data, tile, r);
         const float4 own = terms[totals_index(&p->forward.score, 0, &row)];
-        row.end = r < tile->rows ? min(row.end, end) : 0;
-        block->rows[r] = row;
-        block->q_starts[r] = row_start(&p->forward.q, &row);
-        block->grad_starts[r] = row_start(&p->out_grad, &row);
-        block->shift[r] = own.x;
-        block->factor[r] = own.y;
-        block->mean[r] = own.z;
+        row.end = r < tile->rows ? row.end : 0;
+        state->rows[r] = row;
+        state->q_starts[r] = row_start(&p->forward.q, &row);
+        state->grad_starts[r] = row_start(&p->out_grad, &row);
+        state->sum_starts[r] = totals_index(&p->forward.score, copy, &row) * CEIL_DIV(HEAD_SIZE, 4);
+        state->shift[r] = own.x;
+        state->factor[r] = own.y;
+        state->mean[r] = own.z;
     }
+    if (r < ACROSS)
+        state->seen[r] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // This split's share of the rows that see any of `keys`.
@@ -73,137 +78,176 @@ INLINE int2 rows_to_visit(const attention_params *p, const score_data *data,
     return split_range(p, tile, group_range(rows, bounds + 2));
 }
 
-// Turns the block's products into what the gradient needs. For v's that is the weights as applied.
-// Otherwise it is the weights times the cap's slope, negated where dropout took them. With neither
-// option the two are the same, and only then may one run make both k's and v's.
-INLINE void weigh_block(const score_data *data, local const block_rows *block, int first_key,
-                        local float *scores)
+// Turns the products into the weights as applied, and the gradient of those into that of the
+// products.
+INLINE void differentiate_tile(int id, const score_data *data, local tile_state *state, int key,
+                               int shown, float4 *weights, float4 *grads)
 {
-    FOR_OWN_KEYS (j) {
-        const score_params options = read_options(&block->params.forward.score), *p = &options;
-        const score_row row = read_row(block->rows + SCORE_ROW);
-        const score_rows lanes = in_every_lane(&row);
-        const float4 scaled = read_keys(scores, j) * p->scale;
-        const float4 adjusted =
-            adjust_scores(p, p->flags, data, &lanes, first_key + j + LANE_INDEX, scaled);
-        float4 weights =
-            recomputed_weights(adjusted, block->shift[SCORE_ROW]) * block->factor[SCORE_ROW];
-        if (GRADS != GRAD_V)
-            weights *= cap_slope(p, scaled);
-        write_keys(scores, j, adjusted == -INFINITY ? (float4)0 : weights);
+    int seen = 0;
+    NO_UNROLL
+    for (int r = 0; r < OPAQUE(ITEM_ROWS); r++) {
+        const score_params options = read_options(&state->params.forward.score), *p = &options;
+        const score_row row = read_row(state->rows + OWN_ROW(r));
+        const float4 adjusted = adjust_four(p, data, &row, key, shown, weights[0]);
+        const float4 weight =
+            recomputed_weights(adjusted, state->shift[OWN_ROW(r)]) * state->factor[OWN_ROW(r)];
+        const float4 kept = p->flags & SCORE_DROPOUT
+                                ? weight_factors(p, dropout_key(&p->dropout), &row, key)
+                                : (float4)1;
+        const float4 grad = weight * (grads[0] * kept - state->mean[OWN_ROW(r)]) *
+                            (p->scale * cap_slope(p, weights[0] * p->scale));
+        const int4 hidden = adjusted == -INFINITY; // behind such a key, k and v may be NaN
+        seen |= seen_bits(adjusted);
+        rotate_rows(weights, hidden ? (float4)0 : weight * kept);
+        rotate_rows(grads, hidden ? (float4)0 : grad);
     }
-    FOR_OWN_KEYS (j) {
-        const score_params options = read_options(&block->params.forward.score), *p = &options;
-        if (p->flags & SCORE_DROPOUT) {
-            const score_row row = read_row(block->rows + SCORE_ROW);
-            const float4 kept = weight_factors(p, dropout_key(&p->dropout), &row, first_key + j);
-            const float4 sign = kept == 0 ? (float4)-1 : (float4)1;
-            write_keys(scores, j, read_keys(scores, j) * (GRADS == GRAD_V ? kept : sign));
+    atomic_or(&state->seen[ITEM_X], seen);
+}
+
+INLINE void fetch_rows(int id, piece *ahead, const operand *b, const int width, int first)
+{
+    FOR_PIECES (right_stage(b->type, STEPS_FOR(width), width))
+        ahead[n] = fetch_piece(b, INTERLEAVED(first + PIECE_ROW, ITEM_ROWS, DOWN), PIECE_COLUMN,
+                               b->size % (4 * ACROSS) == 0);
+}
+
+// sums[4][width] += scores^T b, for keys 4Y to 4Y + 3. A stage has all the rows of some work-items.
+// It `clears` the NaN in q: a row that sees a key has already spread it through its scores.
+INLINE void add_weighted_rows(int id, float4 *sums, const int width, const float4 *scores,
+                              const operand *b, const bool clears, double_buffer *staging)
+{
+    const int steps = STEPS_FOR(width);
+    const stage shape = right_stage(b->type, steps, width);
+    piece ahead[LARGER(RIGHT_AHEAD(HEAD_WIDTH, TYPE_F32), RIGHT_AHEAD(VALUE_WIDTH, TYPE_F32))];
+    fetch_rows(id, ahead, b, width, 0);
+    NO_UNROLL
+    for (int first = 0; first < OPAQUE(TILE_ROWS); first += steps) {
+        local float4 *left = next_slot(staging), *right = left + steps * ACROSS;
+        if (ITEM_Y * ITEM_ROWS / steps * steps == first) {
+            UNROLL
+            for (int r = 0; r < ITEM_ROWS; r++)
+                left[(ITEM_Y * ITEM_ROWS % steps + r) * ACROSS + ITEM_X] = scores[r];
+        }
+        FOR_PIECES (shape) {
+            local float4 *own = right + PIECE_ROW * shape.row_pitch + PIECE_COLUMN / 4;
+            UNROLL
+            for (int four = 0; four < 2; four++) {
+                const float4 values = unpack(b->type, ahead[n], four);
+                if (four < each / 4)
+                    own[four] = !clears ? values : nonfinite_bits(values) != 0 ? (float4)0 : values;
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (first + steps < TILE_ROWS)
+            fetch_rows(id, ahead, b, width, first + steps);
+        left += ITEM_Y;
+        right += ITEM_X;
+        FOR_STAGE (step, steps) {
+            const float4 keys = left[step * ACROSS];
+            UNROLL
+            for (int c = 0; c < width; c++) {
+                const float4 row = right[(step * width + c) * ACROSS];
+                sums[c] += keys.x * row;
+                sums[width + c] += keys.y * row;
+                sums[2 * width + c] += keys.z * row;
+                sums[3 * width + c] += keys.w * row;
+            }
         }
     }
 }
 
-// Turns the block into the gradient of the scaled products, given that of the applied weights.
-INLINE void differentiate_block(const score_params *p, local const block_rows *block,
-                                const float4 *weight_grads, local float4 *scores)
+// q_sums += grads x K, as many columns at a time as the work-items are wide, to spare registers.
+INLINE void add_to_queries(int id, global float4 *q_sums, int rows, const float4 *grads,
+                           operand keys, local const tile_state *state, double_buffer *staging)
 {
-    const float kept = p->flags & SCORE_DROPOUT ? p->dropout.factor : 1;
-    UNROLL
-    for (int column = 0; column < 4; column++) {
-        const float4 weights = scores[OWN_SCORES(0, column)];
-        const float4 mean =
-            BY_KEY ? (float4)block->mean[TILE_X * 4 + column] : vload4(TILE_Y, block->mean);
-        const float4 grad = weights < 0 ? (float4)0 : column_of(weight_grads, column) * kept;
-        // Behind a hidden key, the value may be NaN.
-        scores[OWN_SCORES(0, column)] = weights == 0 ? (float4)0 : fabs(weights) * (grad - mean);
+    NO_UNROLL
+    for (int c = 0; c < OPAQUE(HEAD_WIDTH); c++) {
+        piece ahead[RIGHT_AHEAD(1, KV_TYPE)];
+        float4 sums[ITEM_ROWS];
+        keys.first_column = c * 4 * ACROSS;
+        fetch_keys(id, ahead, &keys, 1, 0);
+        CLEAR(sums, ITEM_ROWS);
+        add_weighted_keys(id, sums, 1, grads, &keys, ahead, state->seen, staging);
+        UNROLL
+        for (int r = 0; r < ITEM_ROWS; r++)
+            if (OWN_ROW(r) < rows && OWN_COLUMN(c) < HEAD_SIZE)
+                q_sums[state->sum_starts[OWN_ROW(r)] + OWN_COLUMN(c) / 4] += sums[r];
     }
 }
 
-// Stores the sums of the work-group's keys, or of its rows, times `factor`.
-INLINE void store_sums(const attention_params *p, const attention_tile *tile, int2 keys,
-                       local const block_rows *block, const view_params *view, global void *grad,
-                       const int size, const float4 *sums, float factor)
+// A split of the walk writes batch items of its own.
+INLINE void store_keys(int id, const attention_params *p, const attention_tile *tile, int2 keys,
+                       const view_params *view, global void *grad, const int size,
+                       const float4 *sums)
 {
     const int width = WIDTH_OF(size), item = tile->split * p->score.items + tile->item;
     UNROLL
-    for (int r = 0; r < OWN_ROWS; r++) {
-        const int own = OWN_ROW(r);
-        const long start =
-            BY_KEY ? index_of(view, item, tile->kv_head, keys.x + own, 0)
-                   : index_of(view, item, block->rows[own].head, block->rows[own].query, 0);
-        UNROLL
-        for (int c = 0; c < WIDTH_OF(LARGER(HEAD_SIZE, VALUE_SIZE)); c++)
-            if (c < width && own < (BY_KEY ? keys.y - keys.x : tile->rows))
-                store_four(view->type, grad, start, OWN_COLUMN(c, width), size,
-                           sums[r * width + c] * factor);
+    for (int c = 0; c < width; c++) {
+        float4 column[4] = {sums[c], sums[width + c], sums[2 * width + c], sums[3 * width + c]};
+        NO_UNROLL
+        for (int key = keys.x + 4 * ITEM_Y; key < min(keys.x + 4 * ITEM_Y + 4, keys.y); key++) {
+            store_four(view->type, grad, index_of(view, item, tile->kv_head, key, 0), OWN_COLUMN(c),
+                       size, column[0]);
+            rotate_fours(column, 4, 0);
+        }
     }
 }
 
-KERNEL backward_gpu(long first_group, SCORE_ARGUMENTS(backward_params, BACKWARD_BUFFERS))
+// q_grad is packed f32 [key_tiles, B, H, Lq, D rounded up to 4].
+KERNEL backward_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(backward_params, BACKWARD_BUFFERS))
 {
-    local float4 scores[COLUMNS * ROW_PITCH], stage[STAGE_SIZE(LARGER(HEAD_SIZE, VALUE_SIZE))];
-    local block_rows block;
-    local int bounds[4];
+    local float4 slots[2 * SLOT];
+    local tile_state state;
+    double_buffer staging = {slots, SLOT, 0};
+    int id = LOCAL_ID;
 
-    p.forward.score.flags &= OPTIONS; // the code of the others, and its registers, fall away
-    const attention_params *forward = &p.forward;
-    const score_params *score = &forward->score;
-    const score_data data = SCORE_DATA;
     if (LOCAL_ID == 0)
-        block.params = p;
-#if BY_KEY
-    const int tiles = CEIL_DIV(score->keys, KEYS), first_key = GROUP_ID % tiles * KEYS;
-    const int2 keys = (int2)(first_key, min(first_key + KEYS, score->keys));
-    attention_tile tile = whole_key_head(forward, GROUP_ID / tiles);
-    const int2 walk = rows_to_visit(forward, &data, &tile, keys, bounds);
-#else
-    const attention_tile tile = locate_tile(forward, GROUP_ID);
-    const score_row row = tile_row(forward, &data, &tile, SCORE_ROW);
-    const int2 walk = keys_to_visit(forward, &data, &tile, &row, bounds);
-    list_rows(&data, &tile, walk.y, terms, &block);
-#endif
+        state.params = p;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const attention_params first = read_params(&state.params.forward), *forward = &p.forward;
+    const score_data data = SCORE_DATA;
+    const int copy = GROUP_ID % p.key_tiles, first_key = p.first_key + copy * TILE_COLUMNS;
+    const int2 keys = (int2)(first_key, min(first_key + TILE_COLUMNS, forward->score.keys));
+    attention_tile tile = whole_key_head(&first, GROUP_ID / p.key_tiles);
+    const int2 walk = rows_to_visit(&first, &data, &tile, keys, state.bounds);
 
-    float4 head_sums[OWN_ROWS * HEAD_WIDTH], v_sums[OWN_ROWS * VALUE_WIDTH];
-    CLEAR_SUMS(head_sums, HEAD_WIDTH);
-    CLEAR_SUMS(v_sums, VALUE_WIDTH);
-    for (int start = walk.x; start < walk.y; start += COLUMNS) {
-#if BY_KEY
+    const int shown =
+        shown_keys(&state.params.forward.score, &data, tile.item, keys.x + 4 * ITEM_X);
+
+    float4 k_sums[4 * HEAD_WIDTH], v_sums[4 * VALUE_WIDTH];
+    CLEAR(k_sums, 4 * HEAD_WIDTH);
+    CLEAR(v_sums, 4 * VALUE_WIDTH);
+    for (int start = walk.x; start < walk.y; start += TILE_ROWS) {
+        id = FRESH_ID(start);
         tile.first_row = start;
-        tile.rows = min(QUERIES, walk.y - start);
-        list_rows(&data, &tile, keys.y, terms, &block);
-#else
-        const int2 keys = (int2)(start, walk.y);
-#endif
-        const operand_rows q_rows = {Q_TYPE, HEAD_SIZE, q, true, block.q_starts},
-                           grad_rows = {p.out_grad.type, VALUE_SIZE, out_grad, true,
-                                        block.grad_starts},
-                           k_rows = key_rows(&forward->k, k, HEAD_SIZE, &tile, keys),
-                           v_rows = key_rows(&forward->v, v, VALUE_SIZE, &tile, keys);
-        float4 products[OWN_ROWS];
-        multiply_rows(products, BY_KEY ? &k_rows : &q_rows, BY_KEY ? &q_rows : &k_rows, stage);
-        store_products(scores, products);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        weigh_block(&data, &block, keys.x, (local float *)scores);
+        tile.rows = min(TILE_ROWS, walk.y - start);
+        list_rows(id, &data, &tile, copy, terms, &state);
+        const operand q_rows = {Q_TYPE, HEAD_SIZE, IS_ALIGNED(forward, Q_TYPE, HEAD_SIZE),
+                                true,   q,         state.q_starts},
+                      grad_rows = {TYPE_F32, VALUE_SIZE, IS_ALIGNED(forward, TYPE_F32, VALUE_SIZE),
+                                   true,     out_grad,   state.grad_starts},
+                      k_rows = key_operand(&forward->k, k, HEAD_SIZE,
+                                           IS_ALIGNED(forward, KV_TYPE, HEAD_SIZE), &tile, keys),
+                      v_rows = key_operand(&forward->v, v, VALUE_SIZE,
+                                           IS_ALIGNED(forward, KV_TYPE, VALUE_SIZE), &tile, keys);
+        float4 weights[ITEM_ROWS], grads[ITEM_ROWS];
+        CLEAR(grads, ITEM_ROWS);
+        multiply_rows(id, weights, &q_rows, &k_rows, &staging);
+        if (GRADS != GRAD_V)
+            multiply_rows(id, grads, &grad_rows, &v_rows, &staging);
+        differentiate_tile(id, &data, &state, keys.x + 4 * ITEM_X, shown, weights, grads);
         if (GRADS & GRAD_V)
-            add_weighted_rows(v_sums, VALUE_WIDTH, scores, &grad_rows, KEEP_NONFINITE, stage);
-        if (GRADS != GRAD_V) {
-            multiply_rows(products, BY_KEY ? &v_rows : &grad_rows, BY_KEY ? &grad_rows : &v_rows,
-                          stage);
-            differentiate_block(score, &block, products, scores);
-            // A NaN in q or k has already spread through every score that it is seen in.
-            add_weighted_rows(head_sums, HEAD_WIDTH, scores, BY_KEY ? &q_rows : &k_rows,
-                              CLEAR_NONFINITE, stage);
-        }
+            add_weighted_rows(id, v_sums, VALUE_WIDTH, weights, &grad_rows, false, &staging);
+        if (GRADS & GRAD_K) // its barriers also complete `seen`
+            add_weighted_rows(id, k_sums, HEAD_WIDTH, grads, &q_rows, true, &staging);
+        if (GRADS & GRAD_Q)
+            add_to_queries(id, q_grad, tile.rows, grads, k_rows, &state, &staging);
     }
 
-    barrier(CLK_LOCAL_MEM_FENCE);
-#if !BY_KEY
-    const int2 keys = walk;
-#endif
-    const backward_params last = read_params(&block);
-    if (GRADS != GRAD_V)
-        store_sums(&last.forward, &tile, keys, &block, &last.head_grad, BY_KEY ? k_grad : q_grad,
-                   HEAD_SIZE, head_sums, last.forward.score.scale);
-    if (GRADS & GRAD_V)
-        store_sums(&last.forward, &tile, keys, &block, &last.v_grad, v_grad, VALUE_SIZE, v_sums, 1);
+    id = LOCAL_ID;
+    const backward_params last = read_backward_params(&state);
+    if (GRADS & GRAD_K && last.head_grad.type != TYPE_ABSENT)
+        store_keys(id, &last.forward, &tile, keys, &last.head_grad, k_grad, HEAD_SIZE, k_sums);
+    if (GRADS & GRAD_V && last.v_grad.type != TYPE_ABSENT)
+        store_keys(id, &last.forward, &tile, keys, &last.v_grad, v_grad, VALUE_SIZE, v_sums);
 }

@@ -1,122 +1,94 @@
-// The two products of the GPU attention kernels, between rows of tensors and a block of scores.
-// The block is in local memory, [COLUMNS][ROW_PITCH] float4s; `stage` holds STAGE_SIZE float4s.
+// The products of the GPU's prefill and backward kernels. A tile of scores is TILE_ROWS queries by
+// TILE_COLUMNS keys, and a work-item holds ITEM_ROWS of its rows as one float4 each.
 #include "../common/gpu_tile.cl"
-#include "tile.cl"
+#include "gpu_rows.cl"
 
-#define WIDTH_OF(size) CEIL_DIV(size, COLUMNS) // float4s of one row in one work-item
-#define STAGE_SIZE(size) (DEPTH * LARGER(ROW_PITCH + COLUMN_PITCH, WIDTH_OF(size) * ACROSS))
+// Keys in a stage of scores times values. Wider values take fewer, so that a slot stays the same.
+#define STEPS_FOR(width) ((width) == 1 ? TILE_DEPTH : (width) == 2 ? TILE_DEPTH / 2 : 4)
+#define RIGHT_AHEAD(width, type) AHEAD(STEPS_FOR(width), (width)*4 * ACROSS, type)
 
-// Some rows of a tensor: those that `starts` lists, or evenly spaced ones.
-typedef struct {
-    int type, size;
-    global const void *data;
-    bool listed;
-    local const long *starts;
-    long first, step;
-    int count; // later rows repeat the last one
-} operand_rows;
+#define SCORES_SLOT (LEFT_SIZE(TILE_ROWS, TILE_DEPTH) + LEFT_SIZE(TILE_COLUMNS, TILE_DEPTH))
+#define VALUES_SLOT(width)                                                                         \
+    (LEFT_SIZE(TILE_ROWS, STEPS_FOR(width)) + STEPS_FOR(width) * (width)*ACROSS)
 
-INLINE operand_rows key_rows(const view_params *view, global const void *data, int size,
-                             const attention_tile *tile, int2 keys)
+// Row `i` of a list in which every `count` neighbours lie `apart` from each other.
+#define INTERLEAVED(i, count, apart) ((i) % (count) * (apart) + (i) / (count))
+
+INLINE void fetch_steps(int id, piece *a_ahead, piece *b_ahead, const operand *a, const operand *b,
+                        int first)
 {
-    const operand_rows rows = {
-        KV_TYPE,         size,           data, false, 0, key_start(view, tile, keys.x),
-        view->stride[2], keys.y - keys.x};
-    return rows;
+    const bool inside = a->size % TILE_DEPTH == 0;
+    FOR_PIECES (left_stage(a->type, TILE_ROWS))
+        a_ahead[n] = fetch_piece(a, PIECE_ROW, first + PIECE_COLUMN, inside);
+    // A work-item's four keys are staged ACROSS apart, so that neighbours read neighbours.
+    FOR_PIECES (left_stage(b->type, TILE_COLUMNS))
+        b_ahead[n] =
+            fetch_piece(b, INTERLEAVED(PIECE_ROW, ACROSS, 4), first + PIECE_COLUMN, inside);
 }
 
-// Four elements of a row. The caller's columns are all inside a size that `granule` divides.
-INLINE float4 read_four(const operand_rows *rows, int row, int column, const int granule)
+// products[ITEM_ROWS] = this work-item's part of a b^T.
+INLINE void multiply_rows(int id, float4 *products, const operand *a, const operand *b,
+                          double_buffer *staging)
 {
-    const long start =
-        rows->listed ? rows->starts[row] : rows->first + min(row, rows->count - 1) * rows->step;
-    return load_lanes(rows->type, rows->data, start + column, 1,
-                      rows->size % granule ? rows->size - column : 4);
-}
-
-#define CLEAR_SUMS(sums, width)                                                                    \
-    UNROLL                                                                                         \
-    for (int i = 0; i < OWN_ROWS * (width); i++)                                                   \
-    (sums)[i] = 0
-
-// This work-item's part of a b^T, for ROWS rows of a and COLUMNS of b. Starts with a barrier.
-INLINE void multiply_rows(float4 *products, const operand_rows *a, const operand_rows *b,
-                          local float4 *stage)
-{
-    local float4 *a_tile = stage, *b_tile = stage + DEPTH * ROW_PITCH;
-    CLEAR_SUMS(products, 1);
+    piece a_ahead[AHEAD(TILE_ROWS, TILE_DEPTH, TYPE_F32)],
+        b_ahead[AHEAD(TILE_COLUMNS, TILE_DEPTH, TYPE_F32)];
+    fetch_steps(id, a_ahead, b_ahead, a, b, 0);
+    CLEAR(products, ITEM_ROWS);
     NO_UNROLL
-    for (int depth = 0; depth < OPAQUE(a->size); depth += DEPTH) {
+    for (int first = 0; first < OPAQUE(a->size); first += TILE_DEPTH) {
+        local float4 *a_tile = next_slot(staging),
+                     *b_tile = a_tile + LEFT_SIZE(TILE_ROWS, TILE_DEPTH);
+        put_stage(id, a_tile, left_stage(a->type, TILE_ROWS), a_ahead);
+        put_stage(id, b_tile, left_stage(b->type, TILE_COLUMNS), b_ahead);
         barrier(CLK_LOCAL_MEM_FENCE);
-        FOR_SHARE (i, ROWS * DEPTH / 4) {
-            const int row = i / (DEPTH / 4), step = i % (DEPTH / 4) * 4;
-            stage_steps(a_tile, ROW_PITCH, step, row, read_four(a, row, depth + step, DEPTH));
+        if (first + TILE_DEPTH < a->size)
+            fetch_steps(id, a_ahead, b_ahead, a, b, first + TILE_DEPTH);
+        a_tile += ITEM_Y;
+        b_tile += ITEM_X;
+        FOR_STAGE (four, TILE_DEPTH / 4) {
+            float4 keys[4], rows[ITEM_ROWS];
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                keys[j] = b_tile[four * LEFT_PITCH(TILE_COLUMNS) + j * ACROSS];
+            transpose_four(keys);
+            UNROLL
+            for (int r = 0; r < ITEM_ROWS; r++)
+                rows[r] = a_tile[four * LEFT_PITCH(TILE_ROWS) + r * DOWN];
+            add_to_rows(products, 1, rows, keys);
         }
-        FOR_SHARE (i, COLUMNS * DEPTH / 4) {
-            const int row = i / (DEPTH / 4), step = i % (DEPTH / 4) * 4;
-            stage_steps(b_tile, COLUMN_PITCH, step, row, read_four(b, row, depth + step, DEPTH));
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        multiply_tiles(products, 1, a_tile, b_tile, COLUMN_PITCH);
     }
 }
 
-// Where the block holds one column of four of this work-item's products, and those products.
-#define OWN_SCORES(four, column) ((TILE_X * 4 + (column)) * ROW_PITCH + (four)*DOWN + TILE_Y)
-INLINE float4 column_of(const float4 *rows, const int column)
+INLINE void fetch_keys(int id, piece *ahead, const operand *b, const int width, int first)
 {
-    return column == 0   ? (float4)(rows[0].x, rows[1].x, rows[2].x, rows[3].x)
-           : column == 1 ? (float4)(rows[0].y, rows[1].y, rows[2].y, rows[3].y)
-           : column == 2 ? (float4)(rows[0].z, rows[1].z, rows[2].z, rows[3].z)
-                         : (float4)(rows[0].w, rows[1].w, rows[2].w, rows[3].w);
+    FOR_PIECES (right_stage(b->type, STEPS_FOR(width), width))
+        ahead[n] = fetch_piece(b, first + PIECE_ROW, b->first_column + PIECE_COLUMN,
+                               b->size % (4 * ACROSS) == 0);
 }
 
-INLINE void store_products(local float4 *scores, const float4 *products)
+// sums[ITEM_ROWS][width] += scores x b, whose first stage is already in `ahead`. A key that no row
+// sees may hold NaN, so it counts as zeros: `seen` has a bit for each key, four to an integer.
+INLINE void add_weighted_keys(int id, float4 *sums, const int width, const float4 *scores,
+                              const operand *b, piece *ahead, local const int *seen,
+                              double_buffer *staging)
 {
-    UNROLL
-    for (int i = 0; i < OWN_ROWS; i++)
-        scores[OWN_SCORES(i / 4, i % 4)] = column_of(products + i / 4 * 4, i % 4);
-}
-
-// Whether a column of the block is all zero.
-INLINE bool unused(local const float4 *column)
-{
-    int4 used = 0;
+    const int steps = STEPS_FOR(width);
+    const stage shape = right_stage(b->type, steps, width);
     NO_UNROLL
-    for (int four = 0; four < ROWS / 4; four++)
-        used |= column[four] != 0;
-    return !any(used);
-}
-
-// What becomes of NaN and infinity in a row of b, which a weight of 0 would otherwise pass on.
-enum { KEEP_NONFINITE, CLEAR_IF_UNUSED, CLEAR_NONFINITE };
-
-// sums[OWN_ROWS][width] += the block times COLUMNS rows of b, where `width` is WIDTH_OF(b's size).
-// Starts with a barrier.
-INLINE void add_weighted_rows(float4 *sums, const int width, local const float4 *scores,
-                              const operand_rows *b, const int treatment, local float4 *stage)
-{
-    const int pitch = width * ACROSS;
-    NO_UNROLL
-    for (int depth = 0; depth < OPAQUE(COLUMNS); depth += DEPTH) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        FOR_SHARE (i, DEPTH * pitch) {
-            const int row = depth + i / pitch;
-            const float4 values = read_four(b, row, i % pitch * 4, COLUMNS);
-            const bool clear = treatment != KEEP_NONFINITE && any(nonfinite_bits(values) != 0) &&
-                               (treatment == CLEAR_NONFINITE || unused(scores + row * ROW_PITCH));
-            stage[i] = clear ? (float4)0 : values;
+    for (int first = 0; first < OPAQUE(TILE_COLUMNS); first += steps) {
+        local float4 *left = next_slot(staging), *right = left + LEFT_SIZE(TILE_ROWS, steps);
+        if (4 * ITEM_X / steps * steps == first) {
+            UNROLL
+            for (int r = 0; r < ITEM_ROWS; r++)
+                left[ITEM_X % (steps / 4) * LEFT_PITCH(TILE_ROWS) + OWN_ROW(r)] = scores[r];
+        }
+        FOR_PIECES (shape) {
+            const bool is_seen = seen[first / 4 + PIECE_ROW / 4] >> PIECE_ROW % 4 & 1;
+            put_piece(right, shape, PIECE_ROW, PIECE_COLUMN, is_seen ? ahead[n] : (piece)0);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        multiply_tiles(sums, width, scores + depth * ROW_PITCH, stage, pitch);
+        if (first + steps < TILE_COLUMNS)
+            fetch_keys(id, ahead, b, width, first + steps);
+        multiply_stage(id, sums, width, steps, left, right);
     }
-}
-
-// The column of sums[i], and its store there.
-#define OWN_COLUMN(i, width) ((i) % (width)*COLUMNS + TILE_X * 4)
-INLINE void store_four(int type, global void *data, long start, int column, const int size,
-                       float4 values)
-{
-    if (column < size)
-        store_lanes(type, data, start + column, 1, size % 4 ? size - column : 4, values);
 }

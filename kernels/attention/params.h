@@ -40,14 +40,19 @@ typedef struct {
     i32 offset, window_left, window_right;
     i32 t5_reach, key_reach, value_reach; // a table by distance has 2 * reach + 1 rows
     float scale, softcap;
-    i32 unused;
+    i32 span_end; // the column of spans that has the lengths after this step
 } score_params;
 // spans [B, 2] has each item's length in a KV cache, before this step and after it.
 #define SCORE_BUFFERS(X)                                                                           \
     X(const int, lengths)                                                                          \
-    X(const int, spans) X(const uchar, key_mask) X(const uchar, keep) X(const uchar, ignore)       \
-        X(const float, bias) X(const float, slopes) X(const float, t5_by_distance)                 \
-            X(const float, relative_keys) X(const float, relative_values) X(const float, sinks)
+    X(const int, spans)                                                                            \
+    X(const uchar, key_mask)                                                                       \
+    X(const uchar, keep)                                                                           \
+    X(const uchar, ignore)                                                                         \
+    X(const float, bias)                                                                           \
+    X(const float, slopes)                                                                         \
+    X(const float, t5_by_distance) X(const float, relative_keys) X(const float, relative_values)   \
+        X(const float, sinks)
 HOST_BUFFERS(score_buffers, SCORE_BUFFERS)
 
 // For a kernel that takes the score buffers before its own.
@@ -61,6 +66,8 @@ typedef struct {
     i32 tile_rows;    // of the group * Lq rows that share a key head
     i32 value_size;
     i32 wants_totals; // each row's maximum and sum, [splits, B, H, Lq]
+    i32 aligned;      // every row of the inputs starts at a multiple of 16 bytes
+    i32 unused;
 } attention_params;
 #define ATTENTION_BUFFERS(X)                                                                       \
     X(const void, q) X(const void, k) X(const void, v) X(void, out) X(float, lse) X(float2, totals)
@@ -82,6 +89,7 @@ typedef struct {
     attention_params forward;
     view_params out_grad;
     view_params head_grad, v_grad; // the first is q's gradient or k's
+    i32 first_key, key_tiles;      // of one launch of a kernel whose work-groups own keys
 } backward_params;
 #define ROW_TERMS_BUFFERS(X)                                                                       \
     X(const void, out)                                                                             \
@@ -89,8 +97,9 @@ typedef struct {
 HOST_SCORE_BUFFERS(row_terms_buffers, ROW_TERMS_BUFFERS)
 #define BACKWARD_BUFFERS(X)                                                                        \
     X(const void, q)                                                                               \
-    X(const void, k) X(const void, v) X(const void, out_grad) X(const float4, terms)               \
-        X(void, q_grad) X(void, k_grad) X(void, v_grad)
+    X(const void, k)                                                                               \
+    X(const void, v)                                                                               \
+    X(const void, out_grad) X(const float4, terms) X(void, q_grad) X(void, k_grad) X(void, v_grad)
 HOST_SCORE_BUFFERS(backward_buffers, BACKWARD_BUFFERS)
 
 // A slice of the scores in scratch memory: packed f32 [items, heads, rows, pitch].

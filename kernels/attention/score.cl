@@ -5,8 +5,10 @@
 #include "../common/philox.cl"
 #include "params.h"
 
-// As ARGUMENTS and PASS_ARGUMENTS, with the score buffers first.
+// As those of lanes.cl, with the score buffers first.
 #define SCORE_ARGUMENTS(params, LIST) ARGUMENTS(params, SCORE_BUFFERS) LIST(DECLARE_BUFFER)
+#define DISTINCT_SCORE_ARGUMENTS(params, LIST)                                                     \
+    DISTINCT_ARGUMENTS(params, SCORE_BUFFERS) LIST(DECLARE_DISTINCT)
 #define PASS_SCORE_ARGUMENTS(LIST) PASS_ARGUMENTS(SCORE_BUFFERS) LIST(NAME_BUFFER)
 
 typedef struct {
@@ -38,9 +40,9 @@ INLINE score_row describe_row(const score_params *p, const score_data *data, int
     if (p->flags & SCORE_LENGTHS)
         row.end = clamp(data->lengths[index_of(&p->lengths, item, 0, query, 0)], 0, row.end);
     if (p->flags & SCORE_SPAN_END)
-        row.end = min(row.end, data->spans[span + 1]);
+        row.end = min(row.end, data->spans[span + p->span_end]);
     if (p->flags & SCORE_SPAN_START)
-        row.position += data->spans[span];
+        row.position += data->spans[span + 1 - p->span_end];
     if (p->flags & SCORE_OFFSET_END)
         row.position = row.end - p->queries + query;
     row.first = (int)clamp((long)row.position - p->window_left, 0l, (long)p->keys);

@@ -29,6 +29,9 @@
 #define DECLARE_BUFFER(type, name) , global type *name
 #define NAME_BUFFER(type, name) , name
 #define ARGUMENTS(params, LIST) params p LIST(DECLARE_BUFFER)
+// For a kernel whose outputs overlap nothing, which lets a GPU read through its faster cache.
+#define DECLARE_DISTINCT(type, name) , global type *restrict name
+#define DISTINCT_ARGUMENTS(params, LIST) params p LIST(DECLARE_DISTINCT)
 #define PASS_ARGUMENTS(LIST) p LIST(NAME_BUFFER)
 
 typedef WIDE(float) floatv;

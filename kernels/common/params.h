@@ -33,8 +33,6 @@ typedef uint64_t u64;
 #define CEIL_DIV(n, d) (((n) + (d)-1) / (d))
 #define ROUND_UP(n, step) (CEIL_DIV(n, step) * (step))
 
-#define TILE_ACROSS(size) ((size) >= 128 ? 16 : (size) >= 32 ? 8 : 4)
-
 // Where a tensor lies in its buffer, in elements. Always four axes; a broadcast one has stride 0.
 typedef struct {
     i64 offset;

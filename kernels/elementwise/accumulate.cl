@@ -17,7 +17,9 @@ KERNEL accumulate(long first_group, ARGUMENTS(accumulate_params, ACCUMULATE_BUFF
                                           p.source.stride[3], width - i3);
         if (p.summed[3] != 1)
             sum = lane_sum(sum);
-        store_columns(&p.target, target, &at, column,
-                      load_columns(&p.target, target, &at, column) + p.scale * sum);
+        sum *= p.scale;
+        if (!p.overwrites)
+            sum += load_columns(&p.target, target, &at, column);
+        store_columns(&p.target, target, &at, column, sum);
     }
 }

@@ -97,10 +97,11 @@ OUTLINED void project(long index, ARGUMENTS(linear_params, LINEAR_BUFFERS))
     const long panels = CEIL_DIV(p.n, STRIP), panel = index % panels;
     const long first_row = index / panels * p.tile_rows,
                end_row = min(first_row + p.tile_rows, p.m);
-    panel_job job = {x, weights, out, p.weights_offset + panel * p.k * STRIP, panel * STRIP};
+    panel_job job = {x, weights, out, p.weights_offset + panel * ROUND_UP(p.k, PANEL_STEP) * STRIP,
+                     panel * STRIP};
     job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
     job.bias[1] = loadv(1, bias + p.bias.offset + job.column);
-    const long panel_bytes = p.k * STRIP * type_size(WEIGHT_TYPE);
+    const long panel_bytes = ROUND_UP(p.k, PANEL_STEP) * STRIP * type_size(WEIGHT_TYPE);
     job.next_panel =
         (global const char *)weights + job.panel * type_size(WEIGHT_TYPE) + panel_bytes;
     job.next_bytes = panel_bytes;

@@ -16,13 +16,11 @@ INLINE matmul_tile locate_tile(const matmul_params *p, long group, int rows, int
 }
 
 // Stores a vector of results at (row, column) of the tile's matrix, as far as it lies inside.
-INLINE void store_results(const matmul_params *p, const matmul_tile *tile, global void *c,
-                          global const float *bias, long row, long column, floatv results)
+INLINE void store_results(const matmul_params *p, const matmul_tile *tile, global void *c, long row,
+                          long column, floatv results)
 {
     const long at = index_of(&p->c, tile->i0, tile->i1, row, column);
     const long count = row < p->m ? p->n - column : 0;
-    if (p->bias.type != TYPE_ABSENT)
-        results += load_lanes(TYPE_F32, bias, p->bias.offset + column, 1, count);
     if (p->accumulate)
         results += load_lanes(p->c.type, c, at, p->c.stride[3], count);
     store_lanes(p->c.type, c, at, p->c.stride[3], count, results);

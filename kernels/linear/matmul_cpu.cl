@@ -67,7 +67,7 @@ OUTLINED void multiply(long index, ARGUMENTS(matmul_params, MATMUL_BUFFERS))
     for (int row = 0; row < rows; row++) {
         NO_UNROLL
         for (int column = 0; column < columns; column += LANES)
-            store_results(&p, &tile, c, bias, tile.row + row, tile.column + column,
+            store_results(&p, &tile, c, tile.row + row, tile.column + column,
                           sums[row * B_PITCH + column / LANES]);
     }
 }

@@ -38,8 +38,27 @@ typedef struct {
 } rotate_params;
 #define ROTATE_BUFFERS(X)                                                                          \
     X(const void, x)                                                                               \
-    X(void, out) X(const ulong, turns) X(const void, positions) X(const void, starts)              \
-        X(const void, cosines) X(const void, sines)
+    X(void, out)                                                                                   \
+    X(const ulong, turns)                                                                          \
+    X(const void, positions) X(const void, starts) X(const void, cosines) X(const void, sines)
 HOST_BUFFERS(rotate_buffers, ROTATE_BUFFERS)
+
+typedef struct {
+    grid_params grid; // [B, L, chunks, a multiple of LANES that is at least half of D and of Dv]
+    view_params q, k, v, k_cache, v_cache;
+    view_params positions; // [1, 1, B, L]
+    i32 first_item;        // of the spans
+    i32 span_end;          // as in score_params
+    i32 advances;          // each item takes all L tokens, and its new length is not yet stored
+    i32 heads, kv_heads, chunk_heads, query_chunks;
+    i32 head_size, value_size, pairs, interleaved;
+    i32 query_offset;
+} append_params;
+#define APPEND_BUFFERS(X)                                                                          \
+    X(void, q)                                                                                     \
+    X(const void, k)                                                                               \
+    X(const void, v)                                                                               \
+    X(void, k_cache) X(void, v_cache) X(int, spans) X(const ulong, turns) X(const void, positions)
+HOST_BUFFERS(append_buffers, APPEND_BUFFERS)
 
 #endif

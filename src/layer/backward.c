@@ -16,7 +16,7 @@ static cla_view wide_scratch(cla_call *call, const cla_view *input, int64_t widt
                             "a gradient in the layer");
 }
 
-static void backward_items(cla_call *call, const clattn_layer *layer, cla_layer_job *job,
+static void backward_items(cla_call *call, clattn_layer *layer, cla_layer_job *job,
                            const layer_sums *sums, int64_t first_item)
 {
     const cla_projection *projections = layer->projections;

@@ -46,7 +46,7 @@ static void reserve_cache(cla_call *call, const clattn_layer *layer, const clatt
         !cla_expect_shape(call, &cache->v, "[B, G, capacity, Dv]",
                           CLA_SHAPE(sizes->items, sizes->kv_heads, capacity, sizes->value_size)))
         return;
-    cla_cache_reserve(call, cache, sizes->keys, args->cache_counts);
+    cla_cache_reserve(call, cache, sizes->keys, args->cache_counts, job->self_attention);
     job->sizes.keys = cla_cache_longest(cache);
     job->cache = cache;
 }
@@ -76,6 +76,7 @@ cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_l
                      "so neither an offset of 'end' nor uniform empty rows apply");
         job.problem.scores.params.flags |=
             SCORE_SPAN_END | (job.self_attention ? SCORE_SPAN_START : 0);
+        job.problem.scores.params.span_end = job.cache->end_column;
         job.problem.scores.buffers.spans = job.cache->spans.buffer;
     }
     return job;
@@ -119,9 +120,9 @@ cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *
     if (cla_present(&job->positions))
         return rotation;
     rotation.max_start = score->keys;
-    if (job->cache && (which == CLA_K || job->self_attention))
+    if (job->cache && which == CLA_K)
         rotation.starts =
-            cla_narrow(cla_cache_span_column(job->cache, 0), 3, score->first_item, score->items);
+            cla_narrow(cla_cache_lengths(job->cache, false), 3, score->first_item, score->items);
     if (which == CLA_Q && (score->flags & SCORE_OFFSET_END)) {
         rotation.starts = job->problem.scores.item_lengths;
         rotation.offset = (cla_present(&rotation.starts) ? 0 : score->keys) - score->queries;
@@ -131,8 +132,8 @@ cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *
     return rotation;
 }
 
-static cla_view project_to_scratch(cla_call *call, const cla_projection *projection,
-                                   const cla_view *x, int32_t dtype, const cla_padding *padding)
+static cla_view project_to_scratch(cla_call *call, cla_projection *projection, const cla_view *x,
+                                   int32_t dtype, const cla_padding *padding)
 {
     const cla_view out = cla_view_scratch(
         call, dtype, CLA_SHAPE(1, x->shape[1], x->shape[2], projection->outputs), "q, k and v");
@@ -140,8 +141,7 @@ static cla_view project_to_scratch(cla_call *call, const cla_projection *project
     return out;
 }
 
-void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job *job,
-                       bool skip_padding)
+void cla_layer_project(cla_call *call, clattn_layer *layer, cla_layer_job *job, bool skip_padding)
 {
     cla_problem *problem = &job->problem;
     cla_view *const results[] = {&problem->q, &problem->k, &problem->v};
@@ -149,6 +149,7 @@ void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job 
     const int last = cla_present(&job->inputs[CLA_K]) ? CLA_V : CLA_Q;
     const bool in_one_pass = layer->joint.outputs && job->self_attention &&
                              cla_same_view(&job->inputs[CLA_Q], &job->inputs[CLA_V]);
+    const bool appends = job->cache && job->self_attention;
     const cla_padding padding = {problem->scores.item_lengths,
                                  in_one_pass ? layer->first_output[CLA_K] : 0};
     const cla_padding *skipped = skip_padding ? &padding : NULL;
@@ -157,20 +158,22 @@ void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job 
         in_one_pass ? project_to_scratch(call, &layer->joint, &job->inputs[CLA_Q], dtype, skipped)
                     : (cla_view){0};
     for (int i = CLA_Q; i <= last; i++) {
-        const cla_projection *projection = &layer->projections[i];
+        cla_projection *projection = &layer->projections[i];
         const cla_view wide =
             in_one_pass ? cla_narrow(joint, 3, layer->first_output[i], projection->outputs)
                         : project_to_scratch(call, projection, &job->inputs[i], dtype,
                                              i == CLA_Q ? NULL : skipped);
         *results[i] = cla_heads(wide, i == CLA_Q ? layer->heads : layer->kv_heads);
-        if (i != CLA_V && layer->rotation.pairs > 0) {
+        if (!appends && i != CLA_V && layer->rotation.pairs > 0) {
             const cla_rotation rotation = cla_layer_rotation(layer, job, i);
             cla_rotate(call, &rotation, results[i], results[i]);
         }
     }
     if (job->cache) {
         const int64_t first_item = problem->scores.params.first_item;
-        if (last == CLA_V)
+        if (appends)
+            cla_layer_append(call, layer, job);
+        else if (last == CLA_V)
             cla_cache_store(call, job->cache, first_item, &problem->k, &problem->v);
         problem->k = cla_narrow(cla_narrow(job->cache->k, 0, first_item, job->sizes.items), 2, 0,
                                 job->sizes.keys);
@@ -179,9 +182,9 @@ void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job 
     }
 }
 
-static void run_items(cla_call *call, const clattn_layer *layer, cla_layer_job *job)
+static void run_items(cla_call *call, clattn_layer *layer, cla_layer_job *job)
 {
-    const cla_projection *output = &layer->projections[CLA_O];
+    cla_projection *output = &layer->projections[CLA_O];
     // A cache keeps its keys for later runs, and uniform rows read all values.
     cla_layer_project(call, layer, job,
                       !job->cache && !(job->problem.scores.params.flags & SCORE_UNIFORM));

@@ -31,6 +31,7 @@ static void write_spans(cla_call *call, clattn_kv_cache *cache)
     if (!cla_ok(call))
         return;
     cache->spans_stale = true;
+    cache->end_column = 1;
     write_integers(call, cache->spans.buffer, cache->lengths, cache->pending, batch_of(cache));
 }
 
@@ -44,7 +45,7 @@ clattn_status cla_cache_end(cla_call *call, clattn_kv_cache *cache)
 }
 
 void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens,
-                       const int64_t *counts)
+                       const int64_t *counts, bool by_layer)
 {
     const int64_t capacity = cache->k.shape[2];
     for (int64_t b = 0; b < batch_of(cache); b++) {
@@ -60,8 +61,13 @@ void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens,
             return;
         cache->pending[b] = cache->lengths[b] + added;
     }
-    if (tokens > 0 || cache->spans_stale)
+    cache->advances = by_layer && tokens > 0 && !counts && !cache->spans_stale;
+    if (cache->advances) {
+        cache->end_column = !cache->end_column;
+        cache->spans_stale = true;
+    } else if (tokens > 0 || cache->spans_stale) {
         write_spans(call, cache);
+    }
 }
 
 static void move_tokens(cla_call *call, const cla_view *source, const cla_view *target,
@@ -94,9 +100,10 @@ int64_t cla_cache_longest(const clattn_kv_cache *cache)
     return longest;
 }
 
-cla_view cla_cache_span_column(const clattn_kv_cache *cache, int column)
+cla_view cla_cache_lengths(const clattn_kv_cache *cache, bool after)
 {
-    return cla_transposed(cla_narrow(cache->spans, 3, column, 1));
+    return cla_transposed(
+        cla_narrow(cache->spans, 3, after ? cache->end_column : !cache->end_column, 1));
 }
 
 static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv_cache *cache)
@@ -171,7 +178,7 @@ clattn_status clattn_kv_cache_append(clattn_kv_cache *cache, const clattn_tensor
                          CLA_SHAPE(held[0], held[1], tokens, held[3]));
         cla_expect_shape(&call, &values, "[B, G, L, Dv]",
                          CLA_SHAPE(held[0], held[1], tokens, cache->v.shape[3]));
-        cla_cache_reserve(&call, cache, tokens, counts);
+        cla_cache_reserve(&call, cache, tokens, counts, false);
         cla_cache_store(&call, cache, 0, &keys, &values);
     }
     return cla_cache_end(&call, cache);
@@ -257,11 +264,11 @@ clattn_status clattn_kv_cache_view(clattn_kv_cache *cache, clattn_tensor *k, cla
     cla_call call;
     if (cla_begin_on(&call, cache, NULL) && cla_given(&call, k) && cla_given(&call, v) &&
         cla_given(&call, valid_lens)) {
-        cla_cache_reserve(&call, cache, 0, NULL);
+        cla_cache_reserve(&call, cache, 0, NULL, false);
         const int64_t longest = cla_cache_longest(cache);
         const cla_view keys = cla_narrow(cache->k, 2, 0, longest),
                        values = cla_narrow(cache->v, 2, 0, longest);
-        const cla_view ends = cla_cache_span_column(cache, 1);
+        const cla_view ends = cla_cache_lengths(cache, true);
         *k = cla_view_tensor(&keys, 4);
         *v = cla_view_tensor(&values, 4);
         *valid_lens = cla_view_tensor(&ends, 1);

@@ -98,14 +98,15 @@ static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtyp
             layer->first_output[i] = outputs;
             outputs += ROUND_UP(projections[i].outputs, CLA_PROJECTION_STEP);
         }
-        layer->joint = cla_projection_create(call, engine, dtype, inputs, outputs);
+        layer->joint =
+            cla_projection_create(call, engine, dtype, layer->cached.desc.dtype, inputs, outputs);
     }
     for (int i = 0; i < CLA_PROJECTIONS; i++)
         projections[i] =
             i != CLA_O && layer->joint.outputs
                 ? cla_projection_part(&layer->joint, layer->first_output[i], projections[i].outputs)
-                : cla_projection_create(call, engine, dtype, projections[i].inputs,
-                                        projections[i].outputs);
+                : cla_projection_create(call, engine, dtype, layer->cached.desc.dtype,
+                                        projections[i].inputs, projections[i].outputs);
 }
 
 static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_layer *layer)
@@ -147,6 +148,7 @@ static void build(cla_call *call, const clattn_layer_desc *desc,
     cla_attention_prepare(call, &layer->cached);
     create_projections(call, layer, desc->weight_dtype);
     store_weights(call, layer, &tensors);
+    cla_kernel_prepare(call, &cla_source_rotate_and_append);
 }
 
 clattn_status clattn_layer_create(clattn_context *context, const clattn_layer_desc *desc,

@@ -67,8 +67,10 @@ int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *laye
 // The rotation of the job's queries (CLA_Q) or keys (CLA_K).
 cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *job, int which);
 
+// Rotates the problem's q and k, and stores k and v in the job's cache. For self-attention.
+void cla_layer_append(cla_call *call, const clattn_layer *layer, const cla_layer_job *job);
+
 // Fills in the problem's q, k and v, in scratch memory or the cache.
-void cla_layer_project(cla_call *call, const clattn_layer *layer, cla_layer_job *job,
-                       bool skip_padding);
+void cla_layer_project(cla_call *call, clattn_layer *layer, cla_layer_job *job, bool skip_padding);
 
 #endif

@@ -19,8 +19,11 @@ static clattn_status decode_a_token(clattn_layer *layer, const float *zeros, flo
         clattn_host_tensor(result, CLATTN_F32, CLATTN_SHAPE(1, layer->projections[CLA_O].outputs));
     clattn_status status = clattn_layer_run(&plain, &args, NULL, NULL);
     if (status == CLATTN_OK)
-        status = clattn_layer_create_cache(layer, 1, 1, &args.cache);
+        status = clattn_layer_create_cache(layer, 1, 2, &args.cache);
     if (status == CLATTN_OK)
+        status = clattn_layer_run(&plain, &args, NULL, NULL);
+    args.key = (clattn_tensor){0}; // self-attention has its own way into the cache
+    if (status == CLATTN_OK && layer->projections[CLA_K].inputs == layer->projections[CLA_Q].inputs)
         status = clattn_layer_run(&plain, &args, NULL, NULL);
     if (status == CLATTN_OK)
         status = clattn_kv_cache_reorder(args.cache, (int64_t[]){0}, NULL);
@@ -38,7 +41,7 @@ clattn_status clattn_layer_warm_up(clattn_layer *layer)
         cla_attention_warm_up(&call, &layer->cached);
     int64_t width = 0;
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
-        cla_projection_warm_up(&call, &layer->projections[i], layer->cached.desc.dtype);
+        cla_projection_warm_up(&call, &layer->projections[i]);
         width =
             cla_max(width, cla_max(layer->projections[i].inputs, layer->projections[i].outputs));
     }

@@ -1,6 +1,8 @@
 // What a device has beyond OpenCL 1.2, and what it lacks of it.
 #include "runtime/device.h"
 
+#include "runtime/arithmetic.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,25 +26,38 @@ static bool crashes_on_sub_groups(const char *driver)
     return major < 38 || (major == 38 && (*end != '.' || strtol(end + 1, NULL, 10) < 11));
 }
 
+static const struct {
+    cla_capability capability;
+    const char *extension;
+    const char *since; // the version of OpenCL whose language it needs
+} known[] = {
+    {CLA_SUB_GROUPS, "cl_khr_subgroups", "OpenCL 2"},
+    {CLA_KHR_SHUFFLE, "cl_khr_subgroup_shuffle", "OpenCL 2"},
+    {CLA_INTEL_SHUFFLE, "cl_intel_subgroups", "OpenCL 1"},
+    {CLA_INLINE_PTX, "cl_nv_compiler_options", "OpenCL 1"}, // only NVIDIA's own driver has it
+};
+
 unsigned cla_find_capabilities(const cla_device *device, const char *extensions)
 {
     unsigned found = 0;
-    if (crashes_on_sub_groups(device->info.driver))
-        return found;
-    if (has_extension(extensions, "cl_khr_subgroups") &&
-        strncmp(device->version, "OpenCL 2", 8) >= 0)
-        found |= CLA_SUB_GROUPS;
-    return found;
+    for (size_t i = 0; i < CLA_COUNT(known); i++)
+        if (has_extension(extensions, known[i].extension) &&
+            strcmp(device->version, known[i].since) >= 0)
+            found |= known[i].capability;
+    return crashes_on_sub_groups(device->info.driver) ? 0 : found;
 }
 
 const char *cla_capability_name(unsigned capabilities)
 {
-    return capabilities & CLA_SUB_GROUPS ? "cl_khr_subgroups" : "nothing";
+    for (size_t i = 0; i < CLA_COUNT(known); i++)
+        if (capabilities & known[i].capability)
+            return known[i].extension;
+    return "nothing";
 }
 
 const char *cla_language_option(const cla_device *device, unsigned capabilities)
 {
-    if (!(capabilities & CLA_SUB_GROUPS))
+    if (!(capabilities & (CLA_SUB_GROUPS | CLA_KHR_SHUFFLE)))
         return "-cl-std=CL1.2";
     return strncmp(device->version, "OpenCL 3", 8) >= 0 ? "-cl-std=CL3.0" : "-cl-std=CL2.0";
 }

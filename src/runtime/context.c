@@ -111,6 +111,8 @@ clattn_status clattn_context_create(const clattn_context_desc *desc, clattn_cont
     pthread_mutex_init(&made->lock, NULL);
     made->log = own.log;
     made->log_user = own.log_user;
+    made->on_launch = own.on_launch;
+    made->on_launch_user = own.on_launch_user;
     made->scratch.limit = own.scratch_limit > INT64_MAX ? 0 : (int64_t)own.scratch_limit;
 
     connect_device(&call, made, &own);

@@ -26,6 +26,8 @@ struct clattn_context {
     cla_path cache_folder, tuning_folder;
     clattn_log_fn log;
     void *log_user;
+    clattn_launch_fn on_launch;
+    void *on_launch_user;
 
     atomic_int references;
     pthread_mutex_t lock; // guards the rest, and the arguments of the kernels

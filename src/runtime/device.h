@@ -5,7 +5,12 @@
 #include "runtime/error.h"
 
 // What a variant may need beyond OpenCL 1.2.
-typedef enum { CLA_SUB_GROUPS = 1 } cla_capability;
+typedef enum {
+    CLA_SUB_GROUPS = 1,
+    CLA_KHR_SHUFFLE = 2,
+    CLA_INTEL_SHUFFLE = 4,
+    CLA_INLINE_PTX = 8
+} cla_capability;
 
 // The full profile promises this much, and the largest kernels need it.
 enum { CLA_ARGUMENT_BYTES = 1024 };

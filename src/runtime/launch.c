@@ -9,10 +9,12 @@ int64_t cla_groups_per_launch(const cla_call *call, double group_flops)
     return groups < 1 ? 1 : groups < INT32_MAX ? (int64_t)groups : INT32_MAX;
 }
 
-int64_t cla_wanted_groups(const clattn_context *context)
+int64_t cla_wanted_groups(const clattn_context *context, int group_size)
 {
-    return (int64_t)context->device.info.compute_units *
-           (context->shape == CLATTN_KERNEL_SHAPE_GPU ? context->tuning.gpu_groups_per_unit : 2);
+    const int64_t units = context->device.info.compute_units;
+    if (context->shape == CLATTN_KERNEL_SHAPE_CPU)
+        return 2 * units;
+    return cla_max(units * context->tuning.gpu_groups_per_unit * 64 / group_size, 1);
 }
 
 void cla_launch(cla_call *call, const cla_work *work)
@@ -35,9 +37,15 @@ void cla_launch(cla_call *call, const cla_work *work)
         const int64_t groups = cla_min(step, work->groups - first);
         const size_t items = (size_t)groups * group_size;
         cla_cl(call, clSetKernelArg, kernel->handle, 0, sizeof first, &first);
+        cl_event event = NULL;
+        const bool reported = context->on_launch && !cla_is_aside(call);
         cla_cl(call, clEnqueueNDRangeKernel, call->queue, kernel->handle, 1, NULL, &items,
-               &group_size, 0, NULL, NULL);
+               &group_size, 0, NULL, reported ? &event : NULL);
         context->stats.kernels_launched++;
+        if (event) {
+            context->on_launch(context->on_launch_user, kernel->source->name, event);
+            clReleaseEvent(event);
+        }
         // A watchdog times what was submitted together.
         if (work->groups > step)
             cla_cl(call, clFlush, call->queue);

@@ -21,8 +21,8 @@ typedef struct {
 // How many work-groups of that much work one launch may hold; at least 1.
 int64_t cla_groups_per_launch(const cla_call *call, double group_flops);
 
-// How many work-groups keep the device busy to the end.
-int64_t cla_wanted_groups(const clattn_context *context);
+// How many work-groups of this size keep the device busy to the end.
+int64_t cla_wanted_groups(const clattn_context *context, int group_size);
 
 void cla_launch(cla_call *call, const cla_work *work);
 

@@ -98,7 +98,7 @@ cla_view cla_describe(cla_call *call, const clattn_tensor *tensor, const char *n
                : absent;
 }
 
-static void check_buffer(cla_call *call, const cla_view *view, int use)
+static void check_buffer(cla_call *call, cla_view *view, int use)
 {
     size_t size = 0;
     cl_context owner = NULL;
@@ -107,6 +107,10 @@ static void check_buffer(cla_call *call, const cla_view *view, int use)
     cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_CONTEXT, sizeof(cl_context), &owner,
            NULL);
     cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    void *host = NULL;
+    if (flags & CL_MEM_USE_HOST_PTR)
+        cla_cl(call, clGetMemObjectInfo, view->buffer, CL_MEM_HOST_PTR, sizeof host, &host, NULL);
+    view->skewed = (uintptr_t)host % 16 != 0;
     const uint64_t needed = (uint64_t)extent(view) * clattn_dtype_size(view->dtype);
     const cl_mem_flags forbidden = (use & (CLA_IN | CLA_SUMMED) ? CL_MEM_WRITE_ONLY : 0) |
                                    (use & CLA_OUT ? CL_MEM_READ_ONLY : 0);

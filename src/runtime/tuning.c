@@ -18,14 +18,26 @@ typedef struct {
     size_t offset;
     int32_t lowest, highest;
     bool power_of_two;
+    bool optional; // it may also be 0, and is then not saved
 } parameter;
 
+// clang-format off
 static const parameter parameters[] = {
 #define ROW(name, lowest, highest, power_of_two)                                                   \
     {#name, offsetof(cla_tuning, name), lowest, highest, power_of_two},
     CLA_TUNING_PARAMETERS(ROW)
 #undef ROW
+#define FIELD(name, type, index, field, lowest, highest, power_of_two) \
+    {#name "_" type "_" #field, offsetof(cla_tuning, cases[CLA_CASE_##name][index].field), lowest, highest, power_of_two, true},
+#define TYPE(name, type, index) \
+    FIELD(name, type, index, variant, 1, 255, false) \
+    FIELD(name, type, index, group_size, 16, 512, true) \
+    FIELD(name, type, index, item_rows, 1, 8, true) \
+    FIELD(name, type, index, depth, 8, 32, true)
+#define CASE(name) TYPE(name, "f32", 0) TYPE(name, "f16", 1)
+    CLA_TUNING_CASES(CASE)
 };
+// clang-format on
 
 static const parameter *lookup(const char *name)
 {
@@ -51,10 +63,11 @@ bool cla_tuning_set(cla_call *call, cla_tuning *tuning, const char *name, int64_
     const parameter *which = find(call, name);
     if (which &&
         cla_require(call,
-                    value >= which->lowest && value <= which->highest &&
-                        !(which->power_of_two && (value & (value - 1))),
-                    "%s is %" PRId64 "; it must be %sfrom %d to %d", name, value,
-                    which->power_of_two ? "a power of two " : "", which->lowest, which->highest))
+                    (value >= which->lowest || (which->optional && value == 0)) &&
+                        value <= which->highest && !(which->power_of_two && (value & (value - 1))),
+                    "%s is %" PRId64 "; it must be %s%sfrom %d to %d", name, value,
+                    which->optional ? "0, or " : "", which->power_of_two ? "a power of two " : "",
+                    which->lowest, which->highest))
         *field(tuning, which) = (int32_t)value;
     return cla_ok(call);
 }
@@ -160,9 +173,12 @@ clattn_status clattn_tuning_save(clattn_context *context, char *path, size_t cap
         return cla_unlock(&call);
     char text[64 * (CLA_COUNT(parameters) + 1)];
     size_t used = (size_t)snprintf(text, sizeof text, "%s %d\n", file_tag, FILE_VERSION);
-    for (size_t i = 0; i < CLA_COUNT(parameters); i++)
-        used += (size_t)snprintf(text + used, sizeof text - used, "%s %d\n", parameters[i].name,
-                                 *field(&context->tuning, &parameters[i]));
+    for (size_t i = 0; i < CLA_COUNT(parameters); i++) {
+        const int32_t value = *field(&context->tuning, &parameters[i]);
+        if (value != 0 || !parameters[i].optional)
+            used += (size_t)snprintf(text + used, sizeof text - used, "%s %d\n", parameters[i].name,
+                                     value);
+    }
     const cla_path target = file_path(context);
     if (!target.text[0])
         cla_fail(&call, CLATTN_WRITE_FAILED,

@@ -27,7 +27,26 @@
     X(clblast_vector_n, 1, 16, true)                                                               \
     X(clblast_kreg, 0, 16, true)
 
+// The cases that the GPU kernels are tuned for: an operation and a class of shapes.
+#define CLA_TUNING_CASES(X)                                                                        \
+    X(prefill_narrow)                                                                              \
+    X(prefill_wide)                                                                                \
+    X(decode_narrow)                                                                               \
+    X(decode_wide)                                                                                 \
+    X(backward_narrow) X(backward_wide) X(linear_one) X(linear_few) X(linear_some) X(linear_many)
+
+#define CASE(name) CLA_CASE_##name,
+typedef enum { CLA_TUNING_CASES(CASE) CLA_CASES } cla_tuning_case;
+#undef CASE
+
+// Each is the parameter CASE_f32_FIELD, and CASE_f16_FIELD for any 16-bit type. 0 leaves it open.
 typedef struct {
+    int32_t variant; // its cla_variant::number
+    int32_t group_size, item_rows, depth;
+} cla_case_tuning;
+
+typedef struct {
+    cla_case_tuning cases[CLA_CASES][2];
 #define FIELD(name, lowest, highest, power_of_two) int32_t name;
     CLA_TUNING_PARAMETERS(FIELD)
 #undef FIELD

@@ -67,28 +67,64 @@ void cla_variants_select(cla_call *call, clattn_context *context, const char *na
 }
 
 // Variants are tried from the highest rank down, and within a rank in the table's order.
-enum { NOT_OFFERED, OFFERED, NAMED };
+enum { NOT_OFFERED, OFFERED, TUNED, NAMED };
 
-static int rank_of(const clattn_context *context, const cla_operation *operation,
-                   const cla_variant *variant)
+static const cla_case_tuning untuned;
+
+static const cla_case_tuning *tuning_for(const clattn_context *context, const cla_choice *choice)
 {
-    if (context->variants[number_of(operation, variant)].named)
+    const cla_operation *operation = choice->operation;
+    const cla_request *request = &choice->request;
+    if (!operation->tuning_case || context->shape != CLATTN_KERNEL_SHAPE_GPU)
+        return &untuned;
+    return &context->tuning
+                .cases[operation->tuning_case(request)][request->stored_dtype != CLATTN_F32];
+}
+
+void cla_tune_tile(const cla_fitting *fitting, int most_item_rows, cla_tile *tile)
+{
+    const cla_case_tuning *tuned = fitting->tuned;
+    tile->item_rows =
+        tuned->item_rows ? tuned->item_rows : (int)cla_min(tile->item_rows, most_item_rows);
+    tile->tile_depth =
+        tuned->depth ? tuned->depth : (int)cla_min(tile->tile_depth, fitting->tuning->gpu_depth);
+}
+
+static int rank_of(const clattn_context *context, const cla_choice *choice)
+{
+    const cla_variant *variant = choice->variant;
+    if (context->variants[number_of(choice->operation, variant)].named)
         return NAMED;
     const bool allowed =
         !variant->needs || (!context->portable_only && context->tuning.gpu_sub_groups);
-    return allowed && is_supported(context, variant) ? OFFERED : NOT_OFFERED;
+    if (!allowed || !is_supported(context, variant))
+        return NOT_OFFERED;
+    return variant->number && variant->number == tuning_for(context, choice)->variant ? TUNED
+                                                                                      : OFFERED;
 }
 
-// The variant's tile with at most `limit` work-items, or fewer if only then it fits.
-static bool fit_tile(const clattn_context *context, const cla_variant *variant,
-                     const cla_request *request, int64_t limit, cla_tile *tile)
+// Gives the choice its variant's tile with at most `limit` work-items, or fewer if only then it
+// fits.
+static bool fit_tile(const clattn_context *context, cla_choice *choice, int64_t limit)
 {
+    const cla_variant *variant = choice->variant;
+    const cla_request *request = &choice->request;
+    cla_tile *tile = &choice->tile;
     limit = cla_min(limit, (int64_t)context->device.info.max_work_group_size);
-    for (int size = variant->tile.group_size;; size /= 2) {
+    const cla_case_tuning *tuned = tuning_for(context, choice);
+    // A tile that was tuned for one variant need not suit the one that stands in for it.
+    const cla_fitting fitting = {request, &context->tuning,
+                                 !tuned->variant || tuned->variant == variant->number ? tuned
+                                                                                      : &untuned,
+                                 (int64_t)context->device.info.local_memory_bytes};
+    for (int size = fitting.tuned->group_size
+                        ? fitting.tuned->group_size
+                        : (int)cla_min(variant->tile.group_size, context->tuning.gpu_team);
+         ; size /= 2) {
         *tile = variant->tile;
         tile->group_size = size;
         tile->lanes = cla_lanes(context);
-        if (size <= limit && (!variant->fit || variant->fit(context, request, tile)))
+        if (size <= limit && (!variant->fit || variant->fit(&fitting, tile)))
             break;
         if (size <= CLA_SMALLEST_GROUP)
             return false;
@@ -97,35 +133,57 @@ static bool fit_tile(const clattn_context *context, const cla_variant *variant,
     return !request->panel_width || request->panel_width == tile->panel_width;
 }
 
+// Moves the choice on to the next variant that fits, and returns its rank. `turn` starts at 0.
+static int next_variant(const clattn_context *context, cla_choice *choice, size_t *turn)
+{
+    const cla_operation *operation = choice->operation;
+    while (*turn < NAMED * operation->count) {
+        const int rank = NAMED - (int)(*turn / operation->count);
+        choice->variant = &operation->variants[(*turn)++ % operation->count];
+        if (rank_of(context, choice) == rank && fit_tile(context, choice, INT32_MAX))
+            return rank;
+    }
+    return NOT_OFFERED;
+}
+
+bool cla_preview(const clattn_context *context, cla_choice *choice)
+{
+    return next_variant(context, choice, &(size_t){0}) != NOT_OFFERED;
+}
+
 bool cla_can_serve(const clattn_context *context, const cla_operation *operation,
                    const cla_request *request, cla_tile *tile)
 {
-    cla_tile unused;
-    for (int rank = NAMED; rank > NOT_OFFERED; rank--)
-        for (size_t i = 0; i < operation->count; i++)
-            if (rank_of(context, operation, &operation->variants[i]) == rank &&
-                fit_tile(context, &operation->variants[i], request, INT32_MAX,
-                         tile ? tile : &unused))
-                return true;
-    return false;
+    cla_choice choice = {.operation = operation, .request = *request};
+    const bool found = cla_preview(context, &choice);
+    if (found && tile)
+        *tile = choice.tile;
+    return found;
 }
 
-static cla_kernel *build_tile(cla_call *call, const cla_choice *choice)
+void cla_choice_options(const clattn_context *context, const cla_choice *choice,
+                        char options[CLA_OPTIONS_SIZE])
 {
     const cla_variant *variant = choice->variant;
     const cla_tile *tile = &choice->tile;
-    char specialised[CLA_OPTIONS_SIZE / 2] = "", options[CLA_OPTIONS_SIZE];
+    char specialised[CLA_OPTIONS_SIZE / 2] = "";
     cla_request request = choice->request;
     request.form |= variant->form;
     if (choice->operation->describe)
         choice->operation->describe(&request, specialised, sizeof specialised);
-    snprintf(options, sizeof options,
-             "%s -DTILE_ROWS=%d -DTILE_COLUMNS=%d -DTILE_DEPTH=%d -DITEM_ROWS=%d -DPANEL_WIDTH=%d "
-             "%s %s",
-             cla_language_option(&call->context->device, variant->needs), tile->tile_rows,
-             tile->tile_columns, tile->tile_depth, tile->item_rows, tile->panel_width, specialised,
-             variant->options ? variant->options : "");
-    return cla_kernel_build(call, variant->source, tile->lanes, tile->group_size, options);
+    snprintf(
+        options, CLA_OPTIONS_SIZE,
+        "%s -DTILE_ROWS=%d -DTILE_COLUMNS=%d -DTILE_DEPTH=%d -DITEM_ROWS=%d -DPANEL_WIDTH=%d %s %s",
+        cla_language_option(&context->device, variant->needs), tile->tile_rows, tile->tile_columns,
+        tile->tile_depth, tile->item_rows, tile->panel_width, specialised, variant->options);
+}
+
+static cla_kernel *build_tile(cla_call *call, const cla_choice *choice)
+{
+    char options[CLA_OPTIONS_SIZE];
+    cla_choice_options(call->context, choice, options);
+    return cla_kernel_build(call, choice->variant->source, choice->tile.lanes,
+                            choice->tile.group_size, options);
 }
 
 // Builds the choice's variant with the largest work-group that the driver takes, and checks it.
@@ -133,8 +191,7 @@ static void try_variant(cla_call *call, cla_choice *choice)
 {
     cla_kernel *kernel = build_tile(call, choice);
     while (!kernel && cla_may_be_too_large(call) &&
-           fit_tile(call->context, choice->variant, &choice->request, choice->tile.group_size / 2,
-                    &choice->tile)) {
+           fit_tile(call->context, choice, choice->tile.group_size / 2)) {
         call->status = CLATTN_OK;
         kernel = build_tile(call, choice);
     }
@@ -153,23 +210,18 @@ static void try_variant(cla_call *call, cla_choice *choice)
 static void choose(cla_call *call, cla_choice *choice)
 {
     const clattn_context *context = call->context;
-    const cla_operation *operation = choice->operation;
-    for (int rank = NAMED; rank > NOT_OFFERED; rank--) {
-        for (size_t i = 0; i < operation->count; i++) {
-            const cla_variant *variant = choice->variant = &operation->variants[i];
-            if (rank_of(context, operation, variant) != rank ||
-                !fit_tile(context, variant, &choice->request, INT32_MAX, &choice->tile))
-                continue;
-            try_variant(call, choice);
-            if (cla_ok(call) || rank == NAMED || !variant->needs ||
-                call->status == CLATTN_DEVICE_LOST)
-                return;
-            cla_log(context, "the variant %s is not used: %s", variant->name, clattn_last_error());
-            call->status = CLATTN_OK;
-        }
+    size_t turn = 0;
+    for (int rank = 0; (rank = next_variant(context, choice, &turn)) != NOT_OFFERED;) {
+        try_variant(call, choice);
+        if (cla_ok(call) || rank == NAMED || !choice->variant->needs ||
+            call->status == CLATTN_DEVICE_LOST)
+            return;
+        cla_log(context, "the variant %s is not used: %s", choice->variant->name,
+                clattn_last_error());
+        call->status = CLATTN_OK;
     }
     cla_fail(call, CLATTN_UNSUPPORTED, "%s is too small for every %s kernel",
-             context->device.info.name, operation->name);
+             context->device.info.name, choice->operation->name);
 }
 
 static bool is_for(const cla_choice *choice, const cla_operation *operation,
@@ -243,9 +295,11 @@ clattn_status clattn_variant_describe(clattn_context *context, size_t index,
         cla_require(&call, variant, "index is %zu, and there are %zu variants", index,
                     clattn_variant_count())) {
         clattn_variant_info own = {
-            sizeof own, (variant->needs ? 0 : CLATTN_VARIANT_PORTABLE) |
-                            (is_supported(context, variant) ? CLATTN_VARIANT_SUPPORTED : 0) |
-                            (context->variants[index].ran ? CLATTN_VARIANT_RAN : 0)};
+            sizeof own,
+            (variant->needs ? 0 : CLATTN_VARIANT_PORTABLE) |
+                (is_supported(context, variant) ? CLATTN_VARIANT_SUPPORTED : 0) |
+                (context->variants[index].ran ? CLATTN_VARIANT_RAN : 0),
+            .number = (uint32_t)variant->number};
         snprintf(own.name, sizeof own.name, "%s", variant->name);
         snprintf(own.operation, sizeof own.operation, "%s", operation->name);
         cla_write(&call, &own, info);

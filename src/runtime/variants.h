@@ -1,12 +1,15 @@
 // Variants: the kernels that can do one operation, and the choice among them.
 //
-// An operation has an ordered table of variants, in which each shape's rows end in a portable one.
-// The first row that the device can build is taken. Unless it is portable, it must first give a
+// An operation has an ordered table of variants, in which each shape has a portable row.
+// The first row that the device can build is taken, unless the user or the tuning names another.
+// Unless it is portable, it must first give a
 // known answer on the device.
 #ifndef CLA_VARIANTS_H
 #define CLA_VARIANTS_H
 
 #include "runtime/kernel.h"
+
+#include <clattn/tensor.h>
 
 // What a kernel is specialised for. Fields that an operation does not use are zero.
 typedef struct {
@@ -17,7 +20,8 @@ typedef struct {
     int32_t form;        // which of the operation's programs
 } cla_request;
 
-// How a kernel divides its work. It gets each field as the -D option in capitals.
+// How a kernel divides its work. It gets the fields up to item_rows, and panel_width, as -D options
+// in capitals.
 typedef struct {
     int lanes, group_size;
     int tile_rows, tile_columns; // of one work-group, at most
@@ -26,10 +30,30 @@ typedef struct {
     int row_step;                // a work-group's rows come in multiples of this; default: all
     int fewest_rows;             // with fewer, another operation is faster
     int panel_width;             // the layout of the weights
+    int alignment;               // bytes at which the rows of x must start, or 0
 } cla_tile;
+
+// What a tile is fitted to.
+typedef struct {
+    const cla_request *request;
+    const cla_tuning *tuning;
+    const cla_case_tuning *tuned; // for this request; all zeros if nothing is
+    int64_t local_bytes;
+} cla_fitting;
+
+// Gives a GPU's tile its tuned rows and depth. Untuned, it keeps its own up to `most_item_rows` and
+// gpu_depth.
+void cla_tune_tile(const cla_fitting *fitting, int most_item_rows, cla_tile *tile);
+
+// The ACROSS of gpu_tile.cl that keeps a work-group nearly square.
+static inline int cla_items_across(int group_size)
+{
+    return group_size >= 128 ? 16 : group_size >= 32 ? 8 : 4;
+}
 
 typedef struct {
     const char *name;
+    int number; // in tuning files, so it is never reused within the operation; 0 for none
     clattn_kernel_shape shape;
     unsigned needs; // cla_capability; none for a portable variant
     const cla_source *source;
@@ -37,7 +61,7 @@ typedef struct {
     cla_tile tile;       // as it would like it
     // Optional. Adapts the tile to the request, the tuning and the device, with no more work-items
     // than it has. False if the variant cannot serve the request.
-    bool (*fit)(const clattn_context *context, const cla_request *request, cla_tile *tile);
+    bool (*fit)(const cla_fitting *fitting, cla_tile *tile);
     int32_t form; // bits that its programs have whatever the request, so that there are fewer
 } cla_variant;
 
@@ -51,6 +75,8 @@ typedef struct {
     void (*describe)(const cla_request *request, char *options, size_t capacity);
     // Runs the kernel on a small problem, and fails with CLATTN_WRONG_RESULT unless it is right.
     void (*check)(cla_call *call, const cla_choice *choice);
+    // Optional: which part of the tuning is for a request.
+    cla_tuning_case (*tuning_case)(const cla_request *request);
 } cla_operation;
 
 #define CLA_VARIANTS(table) table, CLA_COUNT(table)
@@ -68,6 +94,14 @@ struct cla_choice {
     const cla_kernel *kernel;
     cla_tile tile;
 };
+
+// Fills in the variant and tile that would be tried first for the choice's operation and request.
+// False if there is none.
+bool cla_preview(const clattn_context *context, cla_choice *choice);
+
+// What the compiler gets for them, besides LANES and GROUP_SIZE.
+void cla_choice_options(const clattn_context *context, const cla_choice *choice,
+                        char options[CLA_OPTIONS_SIZE]);
 
 // Whether any variant can serve the request. Compiles nothing. `tile` is the first one's, or NULL.
 bool cla_can_serve(const clattn_context *context, const cla_operation *operation,

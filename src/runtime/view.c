@@ -97,6 +97,14 @@ bool cla_is_packed(const cla_view *view)
     return true;
 }
 
+bool cla_is_aligned(const cla_view *view)
+{
+    int64_t bits = view->offset;
+    for (int axis = 0; axis < 3; axis++)
+        bits |= view->shape[axis] > 1 ? view->stride[axis] : 0;
+    return !view->skewed && bits % (16 / (int64_t)clattn_dtype_size(view->dtype)) == 0;
+}
+
 bool cla_flatten_rows(cla_view *view)
 {
     if (cla_elements(view->shape) == 0) // its strides mean nothing

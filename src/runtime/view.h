@@ -17,6 +17,7 @@ typedef struct {
     int64_t shape[4], stride[4]; // a lower rank has leading axes of size 1
     int32_t dtype;
     int32_t rank; // as the caller gave it; 0 if absent
+    bool skewed;  // the buffer is the application's host memory, at no multiple of 16 bytes
 } cla_view;
 
 #define CLA_SHAPE(a, b, c, d) ((const int64_t[4]){a, b, c, d})
@@ -55,6 +56,9 @@ cla_view cla_broadcast(cla_view view, const int64_t shape[4]);
 cla_view cla_reshape(cla_view view, const int64_t shape[4]);
 
 bool cla_is_packed(const cla_view *view);
+
+// Whether every row starts at a multiple of 16 bytes.
+bool cla_is_aligned(const cla_view *view);
 
 // Makes the view [1, 1, rows, width] if its rows are evenly spaced and contiguous.
 bool cla_flatten_rows(cla_view *view);

@@ -4,17 +4,31 @@
 
 enum {
     MIN_SPLIT_LENGTH = 128,
-    MAX_GPU_WALK = 65536, // more would make one work-group alone a risk to a watchdog
+    MAX_KEY_STRIDE = 1 << 21, // 512 keys of f32 at this stride span 4 GiB
+    MAX_GPU_WALK = 65536,     // more would make one work-group alone a risk to a watchdog
 };
+
+bool cla_suits_everyday_form(const cla_view *view)
+{
+    return view->shape[3] * (int64_t)clattn_dtype_size(view->dtype) % 16 != 0 ||
+           cla_is_aligned(view);
+}
+
+static bool inputs_are_aligned(const cla_problem *problem)
+{
+    return cla_suits_everyday_form(&problem->q) && cla_suits_everyday_form(&problem->k) &&
+           cla_suits_everyday_form(&problem->v);
+}
 
 cla_request cla_request_of(const cla_problem *problem)
 {
     const int flags = problem->scores.params.flags;
     return (cla_request){problem->q.dtype, problem->k.dtype, (int32_t)problem->q.shape[3],
                          (int32_t)problem->v.shape[3],
-                         .form = flags & SCORE_SHAW   ? CLA_GENERAL_FORM | CLA_SHAW_FORM
-                                 : flags & SCORE_RARE ? CLA_GENERAL_FORM
-                                                      : 0};
+                         .form = flags & SCORE_SHAW ? CLA_GENERAL_FORM | CLA_SHAW_FORM
+                                 : flags & SCORE_RARE || !inputs_are_aligned(problem)
+                                     ? CLA_GENERAL_FORM
+                                     : 0};
 }
 
 // The kernel for `rows` rows of each key head.
@@ -51,7 +65,8 @@ int32_t cla_rows_per_tile(const cla_call *call, const cla_tile *tile, const cla_
     const int64_t rows = problem->scores.params.group * problem->q.shape[2],
                   pairs = problem->k.shape[0] * problem->k.shape[1];
     const int64_t tiles =
-        cla_max(CEIL_DIV(rows, tile->tile_rows), CEIL_DIV(cla_wanted_groups(call->context), pairs));
+        cla_max(CEIL_DIV(rows, tile->tile_rows),
+                CEIL_DIV(cla_wanted_groups(call->context, tile->group_size), pairs));
     return (int32_t)ROUND_UP(CEIL_DIV(rows, tiles), tile->row_step);
 }
 
@@ -64,24 +79,33 @@ attention_params cla_fused_params(const cla_problem *problem)
                               cla_view_params(&problem->out),
                               cla_view_params(&problem->lse),
                               .splits = 1,
-                              .value_size = (i32)problem->v.shape[3]};
+                              .value_size = (i32)problem->v.shape[3],
+                              .aligned = inputs_are_aligned(problem)};
+}
+
+static cla_view readable_keys(cla_call *call, const cla_view *keys)
+{
+    const bool far = keys->stride[2] >= MAX_KEY_STRIDE;
+    return cla_input_as(call, keys, keys->dtype, far ? CLA_PACKED : CLA_CONTIGUOUS_ROWS);
 }
 
 cla_problem cla_contiguous_inputs(cla_call *call, const cla_problem *problem)
 {
     cla_problem contiguous = *problem;
     contiguous.q = cla_input_as(call, &problem->q, problem->q.dtype, CLA_CONTIGUOUS_ROWS);
-    contiguous.k = cla_input_as(call, &problem->k, problem->k.dtype, CLA_CONTIGUOUS_ROWS);
-    contiguous.v = cla_input_as(call, &problem->v, problem->v.dtype, CLA_CONTIGUOUS_ROWS);
+    contiguous.k = readable_keys(call, &problem->k);
+    contiguous.v = readable_keys(call, &problem->v);
     return contiguous;
 }
 
-int64_t cla_most_splits(const cla_call *call, int64_t groups, int64_t length, int64_t split_bytes)
+int64_t cla_most_splits(const cla_call *call, const cla_tile *tile, int64_t groups, int64_t length,
+                        int64_t split_bytes)
 {
     const int64_t for_watchdog =
         call->context->shape == CLATTN_KERNEL_SHAPE_GPU ? CEIL_DIV(length, MAX_GPU_WALK) : 1;
-    return cla_min(cla_max(CEIL_DIV(cla_wanted_groups(call->context), groups), for_watchdog),
-                   cla_scratch_budget(call) / split_bytes);
+    return cla_min(
+        cla_max(CEIL_DIV(cla_wanted_groups(call->context, tile->group_size), groups), for_watchdog),
+        cla_scratch_budget(call) / split_bytes);
 }
 
 int32_t cla_splits_worth_making(int64_t most, int64_t length)
@@ -110,7 +134,7 @@ void cla_fused_launch(cla_call *call, const cla_choice *choice, const cla_proble
     params.tile_rows = cla_rows_per_tile(call, &choice->tile, problem);
     const int64_t groups = pairs * CEIL_DIV(rows, params.tile_rows),
                   most = cla_most_splits(
-                      call, groups, score->keys,
+                      call, &choice->tile, groups, score->keys,
                       cla_bytes(CLATTN_F32, CLA_SHAPE(out[0], out[1], out[2], out[3] + 2)));
     cla_view parts = {0}, part_totals = {0};
     if (most > 1) {

@@ -2,9 +2,6 @@
 #include "ops/attention/backward.h"
 #include "ops/attention/fused.h"
 
-// Up to this many columns, the sums of k's gradient and of v's fit a GPU's registers together.
-enum { GPU_JOINT_WIDTH = 128 };
-
 typedef struct {
     cla_problem problem; // with contiguous rows, as has `out_grad`
     cla_view out_grad;
@@ -12,11 +9,6 @@ typedef struct {
     backward_params params;
     int64_t pairs, rows; // key heads in the batch, and the rows of each
 } backward_job;
-
-static int64_t widest_head(const cla_problem *problem)
-{
-    return cla_max(problem->q.shape[3], problem->v.shape[3]);
-}
 
 // Of the tables' gradients, the kernels make only that of the sinks.
 static bool is_covered(const cla_problem *problem, const cla_gradients *grads)
@@ -31,12 +23,13 @@ static bool is_covered(const cla_problem *problem, const cla_gradients *grads)
 // Works out each row's terms, from the results of the forward pass or by running it again. A bias
 // makes that necessary: where it is hugely negative in a whole row, as masks often are, the
 // log-sum-exp has no digits left for the sum.
-static backward_job begin_job(cla_call *call, const cla_problem *given, const cla_view *out_grad)
+static backward_job begin_job(cla_call *call, const cla_problem *given, const cla_view *out_grad,
+                              int32_t grad_dtype)
 {
     const int64_t *out = out_grad->shape;
     backward_job job = {
         cla_contiguous_inputs(call, given),
-        cla_input_as(call, out_grad, out_grad->dtype, CLA_CONTIGUOUS_ROWS),
+        cla_input_as(call, out_grad, grad_dtype, CLA_CONTIGUOUS_ROWS),
         cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(out[0], out[1], out[2], 4), "row terms"),
         .pairs = given->k.shape[0] * given->k.shape[1],
         .rows = given->scores.params.group * out[2]};
@@ -53,6 +46,7 @@ static backward_job begin_job(cla_call *call, const cla_problem *given, const cl
         cla_fused_launch(call, cla_fused_choose(call, &forward), &forward, &totals);
     }
     job.params = (backward_params){cla_fused_params(&forward), cla_view_params(&job.out_grad)};
+    job.params.forward.aligned &= cla_suits_everyday_form(&job.out_grad);
     job.params.forward.wants_totals = cla_present(&totals);
     cla_launch(call,
                &(cla_work){cla_kernel_plain(call, &cla_source_row_terms),
@@ -103,7 +97,7 @@ static const cla_choice *resolve(cla_call *call, const backward_job *job,
                                  const cla_operation *operation, int which)
 {
     cla_request request = cla_request_of(&job->problem);
-    request.form += which * CLA_GRADS_FORM;
+    request.form |= which * CLA_GRADS_FORM | (job->params.forward.aligned ? 0 : CLA_GENERAL_FORM);
     return cla_resolve(call, &job->problem.plan->backward[request.form], operation, request);
 }
 
@@ -120,8 +114,9 @@ static void backward_by_rows(cla_call *call, const backward_job *job, const cla_
     const int32_t tile_rows = cla_rows_per_tile(call, &choice->tile, problem);
     const int64_t split_bytes =
         cla_bytes(CLATTN_F32, CLA_SHAPE(1, job->pairs, keys, head_pitch + value_pitch));
-    const int64_t splits = cla_clamp(cla_most_splits(call, job->pairs, job->rows, split_bytes), 1,
-                                     CEIL_DIV(job->rows, tile_rows));
+    const int64_t splits =
+        cla_clamp(cla_most_splits(call, &choice->tile, job->pairs, job->rows, split_bytes), 1,
+                  CEIL_DIV(job->rows, tile_rows));
 
     const cla_view q_grad = cla_output_as(call, &grads->q, grads->q.dtype, CLA_CONTIGUOUS_ROWS),
                    k_sums = split_sums(call, &problem->k, splits, head_pitch),
@@ -145,32 +140,39 @@ static void backward_by_rows(cla_call *call, const backward_job *job, const cla_
     join_splits(call, &v_sums, &grads->v);
 }
 
-// One run of backward_gpu, if any of the gradients in `which` is asked for.
-static void gpu_pass(cla_call *call, const backward_job *job, const cla_gradients *grads, int which)
+// One run of a kernel whose work-groups own keys, if any of the gradients in `which` is asked for.
+static void key_pass(cla_call *call, const backward_job *job, const cla_gradients *grads, int which)
 {
-    const cla_view absent = {0}, *targets[] = {which & GRAD_Q   ? &grads->q
-                                               : which & GRAD_K ? &grads->k
-                                                                : &absent,
-                                               which & GRAD_V ? &grads->v : &absent};
-    if (!cla_present(targets[0]) && !cla_present(targets[1]))
-        return;
-    const cla_problem *problem = &job->problem;
-    const cla_choice *choice = resolve(call, job, &cla_op_backward_by_keys, which);
+    const cla_view absent = {0}, *q_grad = which & GRAD_Q ? &grads->q : &absent,
+                   *targets[] = {which & GRAD_K ? &grads->k : &absent,
+                                 which & GRAD_V ? &grads->v : &absent};
+    const cla_choice *choice =
+        cla_present(q_grad) || cla_present(targets[0]) || cla_present(targets[1])
+            ? resolve(call, job, &cla_op_backward_by_keys, which)
+            : NULL;
     if (!choice)
         return;
-
-    // A work-group owns a tile of the rows and walks the keys, or the other way round.
-    const int64_t keys = problem->k.shape[2], owned = which == GRAD_Q ? job->rows : keys,
-                  walked = which == GRAD_Q ? keys : job->rows,
-                  width = problem->k.shape[3] + problem->v.shape[3];
-    backward_params params = job->params;
-    params.forward.tile_rows = choice->tile.tile_rows;
-    const int64_t groups = job->pairs * CEIL_DIV(owned, params.forward.tile_rows),
-                  split_bytes = cla_bytes(CLATTN_F32, CLA_SHAPE(1, job->pairs, owned, width));
-    const int32_t splits = params.forward.splits =
-        cla_splits_worth_making(cla_most_splits(call, groups, walked, split_bytes), walked);
-
+    const cla_problem *problem = &job->problem;
+    const cla_tile *tile = &choice->tile;
+    const int64_t keys = problem->k.shape[2], pitch = ROUND_UP(problem->q.shape[3], 4),
+                  width = problem->q.shape[3] + problem->v.shape[3],
+                  key_tiles = CEIL_DIV(keys, tile->tile_columns);
     const int mark = cla_scratch_mark(call);
+
+    // A launch has as many tiles of keys as fill the device, and as q's gradient can have copies.
+    const int64_t copies = cla_min(
+                      CEIL_DIV(cla_wanted_groups(call->context, tile->group_size), job->pairs),
+                      cla_scratch_budget(call) /
+                          cla_bytes(CLATTN_F32, CLA_SHAPE(1, job->pairs, job->rows, pitch))),
+                  at_once = which & GRAD_Q ? cla_clamp(copies, 1, key_tiles) : key_tiles;
+    const cla_view q_sums = which & GRAD_Q ? split_sums(call, &problem->q, at_once, pitch) : absent;
+    cla_zero(call, &q_sums);
+
+    backward_params params = job->params;
+    const int32_t splits = params.forward.splits = cla_splits_worth_making(
+        cla_most_splits(call, tile, job->pairs * at_once, job->rows,
+                        cla_bytes(CLATTN_F32, CLA_SHAPE(1, job->pairs, keys, width))),
+        job->rows);
     cla_view written[2];
     for (int i = 0; i < 2; i++)
         written[i] = splits > 1 && cla_present(targets[i])
@@ -179,40 +181,48 @@ static void gpu_pass(cla_call *call, const backward_job *job, const cla_gradient
     params.head_grad = cla_view_params(&written[0]);
     params.v_grad = cla_view_params(&written[1]);
     backward_buffers buffers = input_buffers(job);
-    buffers.q_grad = buffers.k_grad = written[0].buffer;
+    buffers.q_grad = q_sums.buffer;
+    buffers.k_grad = written[0].buffer;
     buffers.v_grad = written[1].buffer;
-    cla_work work = {cla_use(call, choice), groups * splits, CLA_PARAMS(params), &buffers,
-                     sizeof buffers};
-    work.group_flops = 4.0 * params.forward.tile_rows * (double)walked * (double)width / splits;
-    cla_launch(call, &work);
+    for (int64_t first = 0; first < key_tiles && cla_ok(call); first += at_once) {
+        params.first_key = (i32)(first * tile->tile_columns);
+        params.key_tiles = (i32)cla_min(at_once, key_tiles - first);
+        cla_launch(
+            call, &(cla_work){cla_use(call, choice), job->pairs * splits * params.key_tiles,
+                              5.0 * tile->tile_columns * (double)job->rows * (double)width / splits,
+                              CLA_PARAMS(params), &buffers, sizeof buffers});
+    }
+    join_splits(call, &q_sums, q_grad);
     for (int i = 0; i < 2; i++)
         (splits > 1 ? join_splits : cla_deliver)(call, &written[i], targets[i]);
     cla_scratch_rewind(call, mark);
 }
 
-static void backward_by_keys(cla_call *call, const backward_job *job, const cla_gradients *grads)
+const int *cla_key_passes(const cla_tile *tile, const cla_request *request)
 {
-    const cla_problem *problem = &job->problem;
-    gpu_pass(call, job, grads, GRAD_Q);
-    if (cla_present(&grads->k) && cla_present(&grads->v) &&
-        2 * widest_head(problem) <= GPU_JOINT_WIDTH &&
-        !(problem->scores.params.flags & (SCORE_SOFTCAP | SCORE_DROPOUT))) {
-        gpu_pass(call, job, grads, GRAD_K | GRAD_V);
-    } else {
-        gpu_pass(call, job, grads, GRAD_K);
-        gpu_pass(call, job, grads, GRAD_V);
-    }
+    static const int together[] = {GRAD_Q | GRAD_K | GRAD_V, 0},
+                     apart[] = {GRAD_Q | GRAD_K, GRAD_V, 0};
+    // Each of these is 16 registers of sums. A tile has fewer rows where registers are short.
+    const int widths = CEIL_DIV(request->head_size, tile->tile_columns) +
+                       CEIL_DIV(request->value_size, tile->tile_columns);
+    return widths <= tile->item_rows ? together : apart;
 }
 
 bool cla_fused_backward(cla_call *call, const cla_problem *problem, const cla_gradients *grads)
 {
     const cla_request request = cla_request_of(problem);
+    cla_tile tile;
     const bool by_rows = cla_can_serve(call->context, &cla_op_backward_by_rows, &request, NULL);
     if (!is_covered(problem, grads) ||
-        (!by_rows && !cla_can_serve(call->context, &cla_op_backward_by_keys, &request, NULL)))
+        (!by_rows && !cla_can_serve(call->context, &cla_op_backward_by_keys, &request, &tile)))
         return false;
-    const backward_job job = begin_job(call, problem, &grads->out);
-    (by_rows ? backward_by_rows : backward_by_keys)(call, &job, grads);
+    const backward_job job =
+        begin_job(call, problem, &grads->out, by_rows ? grads->out.dtype : CLATTN_F32);
+    if (by_rows)
+        backward_by_rows(call, &job, grads);
+    else
+        for (const int *which = cla_key_passes(&tile, &request); *which; which++)
+            key_pass(call, &job, grads, *which);
     const cla_view shares = cla_narrow(job.terms, 3, 3, 1),
                    sinks = cla_permute(grads->tables->sums[CLA_SINKS_GRAD], CLA_ORDER(0, 3, 1, 2));
     if (cla_present(&sinks))

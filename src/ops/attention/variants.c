@@ -9,6 +9,9 @@ enum {
     CPU_TILE_FLOATS = 32768, // of q and the output in one tile, to stay in the second-level cache
     CPU_STRIP_HEAD_LIMIT = 512, // beyond it, a block of keys no longer fits the stack
     GPU_WIDTH_LIMIT = 256,      // beyond it, the sums no longer fit the registers
+    GPU_DECODE_HEAD_LIMIT = 1024,
+    NARROW_HEAD = 64,
+    FLOAT4_BYTES = 16,
 };
 
 static int widest_head(const cla_request *request)
@@ -16,10 +19,10 @@ static int widest_head(const cla_request *request)
     return (int)cla_max(request->head_size, request->value_size);
 }
 
-static bool fit_cpu_strips(const clattn_context *context, const cla_request *request,
-                           cla_tile *tile)
+static bool fit_cpu_strips(const cla_fitting *fitting, cla_tile *tile)
 {
-    const cla_tuning *tuning = &context->tuning;
+    const cla_request *request = fitting->request;
+    const cla_tuning *tuning = fitting->tuning;
     tile->row_step = 2 * tile->lanes;
     tile->tile_rows = tile->row_step *
                       (int)cla_clamp(CPU_TILE_FLOATS / (tile->row_step *
@@ -31,61 +34,121 @@ static bool fit_cpu_strips(const clattn_context *context, const cla_request *req
     return widest_head(request) <= CPU_STRIP_HEAD_LIMIT && !(request->form & CLA_SHAW_FORM);
 }
 
-static bool fit_cpu_decode(const clattn_context *context, const cla_request *request,
-                           cla_tile *tile)
+static bool fit_cpu_decode(const cla_fitting *fitting, cla_tile *tile)
 {
-    (void)context;
+    const cla_request *request = fitting->request;
     tile->tile_rows = (int)cla_clamp(CPU_TILE_FLOATS / (request->head_size + request->value_size),
                                      1, CPU_DECODE_ROWS);
     return true;
 }
 
-static bool fit_gpu_tiles(const clattn_context *context, const cla_request *request, cla_tile *tile)
+// The float4s that a work-item may keep as running sums: 64 registers, or 32 where there are few.
+static int sum_registers(const cla_fitting *fitting)
 {
-    const int widest = tile->item_rows ? widest_head(request) : request->value_size;
-    if (!tile->item_rows)
-        tile->item_rows = tile->group_size >= 32 ? 4 * context->tuning.gpu_attention_quads : 4;
-    const int rows = tile->tile_rows =
-                  tile->group_size / TILE_ACROSS(tile->group_size) * tile->item_rows,
-              columns = tile->tile_columns = 4 * TILE_ACROSS(tile->group_size);
-    tile->tile_depth = context->tuning.gpu_depth;
-    tile->fewest_rows = 9;
-    const int64_t stage = tile->tile_depth * cla_max(rows + columns + 8, ROUND_UP(widest, columns));
-    const int64_t bytes =
-        (columns * (rows + 4) + stage + cla_max(tile->group_size + 9 * rows, 13 * columns) + 8) *
-            4 +
-        (int64_t)sizeof(backward_params);
-    return widest <= GPU_WIDTH_LIMIT && !(request->form & CLA_SHAW_FORM) &&
-           tile->group_size <= context->tuning.gpu_team &&
-           (uint64_t)bytes <= context->device.info.local_memory_bytes;
+    return fitting->tuned->item_rows ? INT32_MAX : 8 * fitting->tuning->gpu_attention_quads;
+}
+
+// The two slots of gpu_products.cl, at most, for sums of `width` float4s.
+static int64_t slot_bytes(const cla_tile *tile, int width)
+{
+    const int across = tile->tile_columns / 4, depth = tile->tile_depth,
+              steps = width <= 2 ? depth / width : 4;
+    const int64_t scores = depth / 4 * (tile->tile_rows + tile->tile_columns),
+                  values = steps / 4 * cla_max(tile->tile_rows, tile->tile_columns) +
+                           (int64_t)steps * width * across,
+                  exchange = across * tile->tile_rows / 4;
+    return 2 * (cla_max(cla_max(scores, values), exchange) + 16) * FLOAT4_BYTES;
+}
+
+static bool fit_gpu_prefill(const cla_fitting *fitting, cla_tile *tile)
+{
+    const cla_request *request = fitting->request;
+    const int across = (int)cla_min(tile->tile_columns / 4, cla_items_across(tile->group_size)),
+              width = CEIL_DIV(request->value_size, 4 * across);
+    cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
+    while (tile->item_rows > 1 &&
+           (tile->item_rows > across || tile->item_rows * width > sum_registers(fitting)))
+        tile->item_rows /= 2;
+    tile->tile_rows = tile->group_size / across * tile->item_rows;
+    tile->tile_columns = 4 * across;
+    tile->tile_depth = (int)cla_min(tile->tile_depth, tile->tile_columns);
+    tile->fewest_rows = (int)cla_clamp(tile->tile_rows / 4, 8, 32) + 1;
+    const int64_t state_bytes = 40L * tile->tile_rows + (int64_t)sizeof(attention_params) + 128;
+    return request->value_size <= GPU_WIDTH_LIMIT && !(request->form & CLA_SHAW_FORM) &&
+           slot_bytes(tile, width) + state_bytes <= fitting->local_bytes;
+}
+
+static bool fit_gpu_decode(const cla_fitting *fitting, cla_tile *tile)
+{
+    const cla_request *request = fitting->request;
+    const int fours = 4 / (int)clattn_dtype_size(request->stored_dtype), size = tile->group_size,
+              width = CEIL_DIV(request->value_size, 4 * fours * size) * fours;
+    const int64_t row_bytes = 4L * ROUND_UP(request->head_size, 16 * fours) + 21L * size + 64,
+                  room = fitting->local_bytes - 4L * size - (int64_t)sizeof(attention_params) - 64;
+    cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
+    while (tile->item_rows > 1 &&
+           (tile->item_rows * row_bytes > room || tile->item_rows * width > sum_registers(fitting)))
+        tile->item_rows /= 2;
+    tile->tile_rows = tile->item_rows;
+    tile->tile_columns = size;
+    return widest_head(request) <= GPU_DECODE_HEAD_LIMIT && !(request->form & CLA_SHAW_FORM) &&
+           row_bytes <= room;
+}
+
+static bool fit_gpu_backward(const cla_fitting *fitting, cla_tile *tile)
+{
+    const cla_request *request = fitting->request;
+    const int across = cla_items_across(tile->group_size);
+    cla_tune_tile(fitting, 2 * fitting->tuning->gpu_attention_quads, tile);
+    tile->item_rows = (int)cla_clamp(tile->item_rows, 2, 4);
+    tile->tile_rows = across * tile->item_rows;
+    tile->tile_columns = 4 * across;
+    tile->tile_depth = (int)cla_min(tile->tile_depth, tile->tile_rows);
+    const int64_t state_bytes = 60L * tile->tile_rows + (int64_t)sizeof(backward_params) + 128;
+    return across * across == tile->group_size && widest_head(request) <= GPU_WIDTH_LIMIT &&
+           !(request->form & CLA_SHAW_FORM) &&
+           slot_bytes(tile, CEIL_DIV(widest_head(request), 4 * across)) + state_bytes <=
+               fitting->local_bytes;
 }
 
 #define CPU CLATTN_KERNEL_SHAPE_CPU
 #define GPU CLATTN_KERNEL_SHAPE_GPU
+#define TILE(items, rows, keys, depth)                                                             \
+    {                                                                                              \
+        .group_size = (items), .item_rows = (rows), .tile_columns = (keys), .tile_depth = (depth)  \
+    }
 
 // clang-format off
 static const cla_variant prefill[] = {
-    {"prefill_cpu", CPU, 0, &cla_source_prefill_cpu, "", {.group_size = 1}, fit_cpu_strips, CLA_GENERAL_FORM},
-    {"prefill_gpu", GPU, 0, &cla_source_prefill_gpu, "", {.group_size = 256}, fit_gpu_tiles},
+    {"prefill_cpu",       0, CPU, 0,                 &cla_source_prefill_cpu, "",                TILE(1, 0, 0, 0),     fit_cpu_strips, CLA_GENERAL_FORM},
+    {"prefill_ptx",       2, GPU, CLA_INLINE_PTX,    &cla_source_prefill_gpu, "-DSHUFFLE_PTX",   TILE(256, 8, 64, 16), fit_gpu_prefill},
+    {"prefill_khr",       3, GPU, CLA_KHR_SHUFFLE,   &cla_source_prefill_gpu, "-DSHUFFLE_KHR",   TILE(256, 8, 64, 16), fit_gpu_prefill},
+    {"prefill_intel",     4, GPU, CLA_INTEL_SHUFFLE, &cla_source_prefill_gpu, "-DSHUFFLE_INTEL", TILE(128, 4, 32, 16), fit_gpu_prefill},
+    {"prefill_gpu",       1, GPU, 0,                 &cla_source_prefill_gpu, "",                TILE(256, 8, 64, 16), fit_gpu_prefill},
+    {"prefill_small_gpu", 5, GPU, 0,                 &cla_source_prefill_gpu, "",                TILE(128, 4, 64, 8),  fit_gpu_prefill},
 };
 
 static const cla_variant decode[] = {
-    {"decode_cpu", CPU, 0, &cla_source_decode_cpu, "", {.group_size = 1}, fit_cpu_decode, CLA_GENERAL_FORM | CLA_SHAW_FORM},
-    {"decode_gpu", GPU, 0, &cla_source_decode_gpu, "", {.group_size = 64, .tile_rows = 4}},
+    {"decode_cpu",   0, CPU, 0,                 &cla_source_decode_cpu, "",                TILE(1, 0, 0, 0),  fit_cpu_decode, CLA_GENERAL_FORM | CLA_SHAW_FORM},
+    {"decode_ptx",   2, GPU, CLA_INLINE_PTX,    &cla_source_decode_gpu, "-DSHUFFLE_PTX",   TILE(64, 8, 0, 16), fit_gpu_decode},
+    {"decode_intel", 4, GPU, CLA_INTEL_SHUFFLE, &cla_source_decode_gpu, "-DSHUFFLE_INTEL", TILE(64, 8, 0, 16), fit_gpu_decode},
+    {"decode_khr",   3, GPU, CLA_KHR_SHUFFLE,   &cla_source_decode_gpu, "-DSHUFFLE_KHR",   TILE(64, 8, 0, 16), fit_gpu_decode},
+    {"decode_gpu",   1, GPU, 0,                 &cla_source_decode_gpu, "",                TILE(64, 8, 0, 16), fit_gpu_decode},
 };
 
+// A work-group of the first kind owns rows, and one of the second keys.
 static const cla_variant backward_by_rows[] = {
-    {"backward_cpu", CPU, 0, &cla_source_backward_cpu, "", {.group_size = 1}, fit_cpu_strips, CLA_GENERAL_FORM},
+    {"backward_cpu", 0, CPU, 0, &cla_source_backward_cpu, "", TILE(1, 0, 0, 0), fit_cpu_strips, CLA_GENERAL_FORM},
 };
 
 static const cla_variant backward_by_keys[] = {
-    {"backward_gpu", GPU, 0, &cla_source_backward_gpu, "", {.group_size = 256, .item_rows = 4}, fit_gpu_tiles},
+    {"backward_gpu", 1, GPU, 0, &cla_source_backward_gpu, "", TILE(256, 4, 0, 16), fit_gpu_backward},
 };
 
 static const cla_variant softmax[] = {
-    {"softmax_cpu",        CPU, 0,              &cla_source_softmax, "",             {.group_size = 1}},
-    {"softmax_sub_groups", GPU, CLA_SUB_GROUPS, &cla_source_softmax, "-DSUB_GROUPS", {.group_size = 64}},
-    {"softmax_gpu",        GPU, 0,              &cla_source_softmax, "",             {.group_size = 64}},
+    {"softmax_cpu",        0, CPU, 0,              &cla_source_softmax, "",             TILE(1, 0, 0, 0)},
+    {"softmax_sub_groups", 2, GPU, CLA_SUB_GROUPS, &cla_source_softmax, "-DSUB_GROUPS", TILE(64, 0, 0, 0)},
+    {"softmax_gpu",        1, GPU, 0,              &cla_source_softmax, "",             TILE(64, 0, 0, 0)},
 };
 // clang-format on
 
@@ -100,11 +163,27 @@ static void describe(const cla_request *request, char *options, size_t capacity)
              request->form / CLA_GRADS_FORM);
 }
 
-const cla_operation cla_op_prefill = {"prefill", CLA_VARIANTS(prefill), describe,
-                                      cla_check_forward},
-                    cla_op_decode = {"decode", CLA_VARIANTS(decode), describe, cla_check_forward},
+static cla_tuning_case prefill_case(const cla_request *request)
+{
+    return widest_head(request) <= NARROW_HEAD ? CLA_CASE_prefill_narrow : CLA_CASE_prefill_wide;
+}
+
+static cla_tuning_case decode_case(const cla_request *request)
+{
+    return widest_head(request) <= NARROW_HEAD ? CLA_CASE_decode_narrow : CLA_CASE_decode_wide;
+}
+
+static cla_tuning_case backward_case(const cla_request *request)
+{
+    return widest_head(request) <= NARROW_HEAD ? CLA_CASE_backward_narrow : CLA_CASE_backward_wide;
+}
+
+const cla_operation cla_op_prefill = {"prefill", CLA_VARIANTS(prefill), describe, cla_check_forward,
+                                      prefill_case},
+                    cla_op_decode = {"decode", CLA_VARIANTS(decode), describe, cla_check_forward,
+                                     decode_case},
                     cla_op_backward_by_rows = {"backward", CLA_VARIANTS(backward_by_rows),
                                                describe},
-                    cla_op_backward_by_keys = {"backward", CLA_VARIANTS(backward_by_keys),
-                                               describe},
+                    cla_op_backward_by_keys = {"backward", CLA_VARIANTS(backward_by_keys), describe,
+                                               NULL, backward_case},
                     cla_op_softmax = {"softmax", CLA_VARIANTS(softmax), NULL, cla_check_softmax};

@@ -27,8 +27,8 @@ clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_
     clattn_linear *made = cla_given(&call, linear) ? cla_allocate(&call, 1, sizeof *made) : NULL;
     if (made) {
         made->context = cla_context_retain(context);
-        made->projection = cla_projection_create(&call, engine, own.weight_dtype, weight.shape[3],
-                                                 weight.shape[2]);
+        made->projection = cla_projection_create(&call, engine, own.weight_dtype, own.weight_dtype,
+                                                 weight.shape[3], weight.shape[2]);
         cla_projection_store(&call, &made->projection, &weight, &bias);
     }
     if (cla_end(&call) != CLATTN_OK)

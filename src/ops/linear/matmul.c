@@ -2,55 +2,30 @@
 
 #include "runtime/blas.h"
 
-// Up to this many rows, a GPU tile would be mostly padding.
-enum { MATVEC_LIMIT = 8 };
-
-static const cla_choice *choose(cla_call *call, bool few_rows)
-{
-    const cla_request request = {0};
-    few_rows = few_rows && cla_can_serve(call->context, &cla_op_matvec, &request, NULL);
-    return cla_resolve(call, NULL, few_rows ? &cla_op_matvec : &cla_op_matmul, request);
-}
-
-static void multiply(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *bias,
-                     const cla_view *c, bool accumulate)
+void cla_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
+                bool accumulate)
 {
     if (!cla_ok(call) || cla_elements(c->shape) == 0)
         return;
-    const matmul_params params = {cla_view_params(a),      cla_view_params(b),
-                                  cla_view_params(c),      cla_view_params(bias),
-                                  .m = c->shape[2],        .n = c->shape[3],
-                                  .k = a->shape[3],        .inner_batch = (i32)c->shape[1],
+    const matmul_params params = {cla_view_params(a),
+                                  cla_view_params(b),
+                                  cla_view_params(c),
+                                  .m = c->shape[2],
+                                  .n = c->shape[3],
+                                  .k = a->shape[3],
+                                  .inner_batch = (i32)c->shape[1],
                                   .accumulate = accumulate};
-    const cla_choice *choice = choose(call, params.m <= MATVEC_LIMIT && b->stride[3] == 1);
+    const cla_choice *choice = cla_resolve(call, NULL, &cla_op_matmul, (cla_request){0});
     if (!choice)
         return;
     const int64_t tiles =
         CEIL_DIV(params.m, choice->tile.tile_rows) * CEIL_DIV(params.n, choice->tile.tile_columns);
-    cla_launch(call, &(cla_work){cla_use(call, choice), c->shape[0] * c->shape[1] * tiles,
-                                 2.0 * choice->tile.tile_rows * choice->tile.tile_columns *
-                                     (double)params.k,
-                                 CLA_PARAMS(params),
-                                 CLA_BUFFERS(matmul_buffers, .a = a->buffer, .b = b->buffer,
-                                             .c = c->buffer, .bias = bias->buffer)});
-}
-
-void cla_matmul(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *c,
-                bool accumulate)
-{
-    multiply(call, a, b, &(cla_view){0}, c, accumulate);
-}
-
-void cla_matmul_bias(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *bias,
-                     const cla_view *c)
-{
-    multiply(call, a, b, bias, c, false);
-}
-
-void cla_matmul_prepare(cla_call *call)
-{
-    choose(call, false);
-    choose(call, true);
+    cla_launch(
+        call,
+        &(cla_work){cla_use(call, choice), c->shape[0] * c->shape[1] * tiles,
+                    2.0 * choice->tile.tile_rows * choice->tile.tile_columns * (double)params.k,
+                    CLA_PARAMS(params),
+                    CLA_BUFFERS(matmul_buffers, .a = a->buffer, .b = b->buffer, .c = c->buffer)});
 }
 
 cla_product *cla_product_of(clattn_engine engine)

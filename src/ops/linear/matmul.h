@@ -18,11 +18,4 @@ cla_product *cla_product_of(clattn_engine engine);
 // Whether cla_blas_matmul() may have to copy even operands that are packed and padded in depth.
 bool cla_blas_may_pad(const cla_call *call);
 
-// c = a b^T + bias, with a packed f32 bias [n].
-void cla_matmul_bias(cla_call *call, const cla_view *a, const cla_view *b, const cla_view *bias,
-                     const cla_view *c);
-
-// Compiles the kernels for any number of rows.
-void cla_matmul_prepare(cla_call *call);
-
 #endif

@@ -3,21 +3,27 @@
 #define CLA_PROJECTION_H
 
 #include "ops/elementwise/elementwise.h"
+#include "ops/operations.h"
 
 // A part of a projection starts at a multiple of this, the widest panel.
 enum { CLA_PROJECTION_STEP = 32 };
 
+// Classes of row counts, which may have kernels of their own: 1, up to 8, up to 64, and more.
+enum { CLA_ONE_ROW, CLA_FEW_ROWS, CLA_SOME_ROWS, CLA_MANY_ROWS, CLA_ROW_CLASSES };
+
 typedef struct {
     clattn_engine engine;
     int64_t inputs, outputs;
-    int panel_width;  // of the fused engine on CPU devices; otherwise 0
-    cla_view weights; // [1, panels, inputs, panel_width], or [1, 1, outputs, padded inputs]
+    int panel_width;  // 0 on the CLBlast engine
+    cla_view weights; // [1, panels, padded inputs, panel_width], or [1, 1, outputs, padded inputs]
     cla_view bias;    // f32, padded to the step; zeros if there is none
+    int32_t x_dtype;  // what x mostly is, if not f32
+    const cla_choice *kernels[2][CLA_ROW_CLASSES]; // resolved so far, for x of f32 and of that
 } cla_projection;
 
 // Compiles the kernels and allocates zeroed weights. Release it even after a failure.
 cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype,
-                                     int64_t inputs, int64_t outputs);
+                                     int32_t x_dtype, int64_t inputs, int64_t outputs);
 void cla_projection_release(const cla_projection *projection);
 
 // Some of the outputs, sharing the memory of the whole.
@@ -34,11 +40,11 @@ typedef struct {
 } cla_padding;
 
 // out [1, B, L, outputs] = x W^T + bias. `padding` may be NULL.
-void cla_project(cla_call *call, const cla_projection *projection, const cla_view *x,
-                 const cla_view *out, const cla_padding *padding);
+void cla_project(cla_call *call, cla_projection *projection, const cla_view *x, const cla_view *out,
+                 const cla_padding *padding);
 
-// Launches every kernel that cla_project() can use, for activations of f32 and of `dtype`.
-void cla_projection_warm_up(cla_call *call, const cla_projection *projection, int32_t dtype);
+// Launches every kernel that cla_project() can use.
+void cla_projection_warm_up(cla_call *call, cla_projection *projection);
 
 // Adds to those of the three gradients that are present, which come from cla_zeroed_sum().
 void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x,

@@ -1,0 +1,79 @@
+// Prints the hot kernels that a GPU would get by default, each with its compiler options, without
+// needing that GPU. scripts/gpu_compile.py compiles them.
+#include "ops/attention/fused.h"
+#include "ops/linear/projection.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void print_kernel(const clattn_context *context, const cla_operation *operation,
+                         cla_request request, const char *label)
+{
+    cla_choice choice = {.operation = operation, .request = request};
+    char options[CLA_OPTIONS_SIZE];
+    if (!cla_preview(context, &choice))
+        return;
+    cla_choice_options(context, &choice, options);
+    printf("%s\t%s\t%s\t-DLANES=%d -DGROUP_SIZE=%d %s\n", label, choice.variant->name,
+           choice.variant->source->name, choice.tile.lanes, choice.tile.group_size, options);
+}
+
+static void print_attention(const clattn_context *context, cla_request request)
+{
+    static const char *const passes[] = {
+        [GRAD_V] = "v", [GRAD_Q | GRAD_K] = "q and k", [GRAD_Q | GRAD_K | GRAD_V] = "all three"};
+    char kind[64], label[128];
+    snprintf(kind, sizeof kind, "D %d%s", request.head_size, request.form ? ", all options" : "");
+    snprintf(label, sizeof label, "prefill, %s", kind);
+    print_kernel(context, &cla_op_prefill, request, label);
+    snprintf(label, sizeof label, "decode, %s", kind);
+    print_kernel(context, &cla_op_decode, request, label);
+    cla_tile tile;
+    if (!cla_can_serve(context, &cla_op_backward_by_keys, &request, &tile))
+        return;
+    for (const int *which = cla_key_passes(&tile, &request); *which; which++) {
+        cla_request pass = request;
+        pass.form += *which * CLA_GRADS_FORM;
+        snprintf(label, sizeof label, "backward, %s, %s", kind, passes[*which]);
+        print_kernel(context, &cla_op_backward_by_keys, pass, label);
+    }
+}
+
+int main(int count, char **arguments)
+{
+    static clattn_context context = {
+        .shape = CLATTN_KERNEL_SHAPE_GPU,
+        .device = {{.type = CLATTN_DEVICE_GPU, .max_work_group_size = 256}, "OpenCL 3.0"}};
+    int32_t dtype = 0;
+    while (count == 5 && clattn_dtype_name(dtype) &&
+           strcmp(clattn_dtype_name(dtype), arguments[4]) != 0)
+        dtype++;
+    if (count != 5 || !cla_has_class(dtype, CLA_FLOAT_FORMAT)) {
+        fputs("Usage: clattn-list-kernels VENDOR_OR_NAME EXTENSIONS LOCAL_BYTES f32|f16|bf16\n",
+              stderr);
+        return 2;
+    }
+    clattn_device_info *info = &context.device.info;
+    snprintf(info->vendor, sizeof info->vendor, "%s", arguments[1]);
+    snprintf(info->name, sizeof info->name, "%s", arguments[1]);
+    info->local_memory_bytes = strtoul(arguments[3], NULL, 10);
+    context.device.capabilities = cla_find_capabilities(&context.device, arguments[2]);
+    context.tuning = cla_tuning_defaults(&context.device);
+    cla_call call = {0};
+    cla_variants_select(&call, &context, NULL);
+    if (!cla_ok(&call))
+        return fprintf(stderr, "%s\n", clattn_last_error()), 2;
+
+    for (int i = 0; i < 4; i++)
+        print_attention(&context, (cla_request){dtype, dtype, 64 << i / 2, 64 << i / 2,
+                                                .form = i % 2 ? CLA_GENERAL_FORM : 0});
+    static const char *const rows[CLA_ROW_CLASSES] = {"linear, 1 row", "linear, 2 to 8 rows",
+                                                      "linear, 9 to 64 rows", "linear, more rows"};
+    for (int form = 0; form < CLA_ROW_CLASSES; form++)
+        print_kernel(&context, &cla_op_linear, (cla_request){dtype, dtype, .form = form},
+                     rows[form]);
+    print_kernel(&context, &cla_op_matmul, (cla_request){0}, "matmul");
+    free(context.variants);
+    return 0;
+}

@@ -1,0 +1,172 @@
+#include "ops/linear/panels.h"
+
+#include "linear/params.h"
+#include "ops/known_answer.h"
+
+#include <stdlib.h>
+
+enum { MIN_SPLIT_DEPTH = 256 };
+
+static const int64_t most_rows[CLA_ROW_CLASSES] = {1, 8, 64, INT64_MAX};
+
+int cla_panel_width(cla_call *call, int32_t dtype)
+{
+    cla_tile tile = {.panel_width = CLA_PROJECTION_STEP};
+    cla_ensure(call,
+               cla_can_serve(call->context, &cla_op_linear,
+                             &(cla_request){CLATTN_F32, dtype, .form = CLA_MANY_ROWS}, &tile),
+               CLATTN_UNSUPPORTED, "%s is too small for every linear kernel",
+               call->context->device.info.name);
+    return tile.panel_width;
+}
+
+cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int64_t width)
+{
+    cla_view panels = cla_transposed(cla_narrow(*weight, 2, first, width));
+    panels.shape[1] = count;
+    panels.stride[1] = width * weight->stride[2];
+    return panels;
+}
+
+// Kernels read x as f32, or as the projection's own type if they can. Any other is converted.
+static const cla_choice *choose(cla_call *call, cla_projection *projection, int32_t x_dtype,
+                                int64_t rows)
+{
+    cla_request request = {x_dtype, projection->weights.dtype,
+                           .panel_width = projection->panel_width};
+    while (rows > most_rows[request.form])
+        request.form++;
+    if (x_dtype != CLATTN_F32 && (x_dtype != projection->x_dtype ||
+                                  !cla_can_serve(call->context, &cla_op_linear, &request, NULL)))
+        request.dtype = CLATTN_F32;
+    return cla_resolve(call, &projection->kernels[request.dtype != CLATTN_F32][request.form],
+                       &cla_op_linear, request);
+}
+
+void cla_panels_prepare(cla_call *call, cla_projection *projection)
+{
+    for (int form = 0; form < CLA_ROW_CLASSES; form++)
+        choose(call, projection, projection->x_dtype, most_rows[form]);
+}
+
+// For a variant that leaves it to the host: a tile's rows of x stay in a CPU's second-level cache
+// while the panels pass. If few would fit, the weights would come from memory too often, and it is
+// better to read x from the third level.
+static int64_t rows_per_tile(const clattn_context *context, const cla_tile *tile, int64_t rows,
+                             int64_t inputs, int64_t panels)
+{
+    enum { FEW_ROWS = 64, MANY_ROWS = 256, GROUPS_PER_CORE = 4, FEWEST_TILES = 4 };
+    const int64_t height = tile->item_rows,
+                  fitting = (int64_t)context->tuning.cpu_linear_kib * 256 / inputs;
+    const int64_t for_cache = CEIL_DIV(rows, fitting > FEW_ROWS ? fitting : MANY_ROWS);
+    const int64_t for_cores =
+        cla_min(CEIL_DIV((int64_t)GROUPS_PER_CORE * context->device.info.compute_units, panels),
+                rows / (FEWEST_TILES * height));
+    return ROUND_UP(CEIL_DIV(rows, cla_max(for_cache, for_cores)), height);
+}
+
+// Too few tiles would leave a GPU idle, so they split k. Decoding's kernels do that inside a
+// work-group, which saves the launch that adds the splits up.
+static int64_t splits_of_k(const cla_call *call, const cla_choice *choice, int64_t tiles,
+                           int64_t inputs, const cla_view *out)
+{
+    if (!choice->tile.tile_rows || out->shape[2] <= most_rows[CLA_FEW_ROWS])
+        return 1;
+    const int64_t fitting = cla_scratch_budget(call) / cla_bytes(CLATTN_F32, out->shape);
+    return cla_max(cla_min(cla_wanted_groups(call->context, choice->tile.group_size) / tiles,
+                           cla_min(inputs / MIN_SPLIT_DEPTH, fitting)),
+                   1);
+}
+
+// x as [1, 1, rows, k] in the kernel's type and alignment, with zeros up to that.
+static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cla_view *x)
+{
+    const int32_t dtype = choice->request.dtype;
+    const int64_t *shape = x->shape,
+                  step = cla_max(choice->tile.alignment / (int64_t)clattn_dtype_size(dtype), 1);
+    cla_view rows = *x;
+    if (x->dtype == dtype && cla_flatten_rows(&rows) && shape[3] % step == 0 &&
+        (step == 1 || cla_is_aligned(&rows)))
+        return rows;
+    rows = cla_view_scratch(
+        call, dtype, CLA_SHAPE(shape[0], shape[1], shape[2], ROUND_UP(shape[3], step)), x->name);
+    cla_copy(call, x, &rows);
+    cla_flatten_rows(&rows);
+    return rows;
+}
+
+static void launch(cla_call *call, const cla_choice *choice, const cla_projection *projection,
+                   const cla_view *x, const cla_view *out, const cla_padding *padding)
+{
+    const cla_tile *tile = &choice->tile;
+    const cla_view rows = readable_rows(call, choice, x);
+    const int64_t m = out->shape[2], k = rows.shape[3],
+                  across = CEIL_DIV(projection->outputs, tile->tile_columns),
+                  tile_rows = tile->tile_rows ? tile->tile_rows
+                                              : rows_per_tile(call->context, tile, m, k, across),
+                  tiles = CEIL_DIV(m, tile_rows) * across,
+                  splits = splits_of_k(call, choice, tiles, k, out);
+    const cla_view written =
+        splits == 1 ? *out
+                    : cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, splits, m, out->shape[3]),
+                                       "the parts of a projection");
+    const linear_params params = {cla_view_params(&rows),
+                                  cla_view_params(&written),
+                                  cla_view_params(&projection->bias),
+                                  cla_view_params(&padding->lengths),
+                                  .weights_offset = projection->weights.offset,
+                                  .m = m,
+                                  .n = projection->outputs,
+                                  .k = k,
+                                  .first_keyed = padding->first_output,
+                                  .item_rows = x->shape[2],
+                                  .tile_rows = (i32)tile_rows,
+                                  .splits = (i32)splits};
+    cla_launch(call,
+               &(cla_work){cla_use(call, choice), tiles * splits,
+                           2.0 * (double)(tile_rows * k * tile->tile_columns) / (double)splits,
+                           CLA_PARAMS(params),
+                           CLA_BUFFERS(linear_buffers, .x = rows.buffer,
+                                       .weights = projection->weights.buffer,
+                                       .bias = projection->bias.buffer, .out = written.buffer,
+                                       .lengths = padding->lengths.buffer)});
+    if (splits > 1)
+        cla_sum(call, &written, out);
+}
+
+void cla_panels_project(cla_call *call, cla_projection *projection, const cla_view *x,
+                        const cla_view *out, const cla_padding *padding)
+{
+    const cla_choice *choice = choose(call, projection, x->dtype, out->shape[2]);
+    if (choice)
+        launch(call, choice, projection, x, out, padding ? padding : &(cla_padding){0});
+}
+
+// Whole tiles and ragged ones in both directions.
+void cla_check_linear(cla_call *call, const cla_choice *choice)
+{
+    enum { X = 1, WEIGHTS, BIAS, K = 9 * PANEL_STEP };
+    const int64_t width = choice->tile.panel_width, m = choice->tile.tile_rows + 3,
+                  n = choice->tile.tile_columns + 5;
+    const cla_view x = cla_known_input(call, X, choice->request.dtype, CLA_SHAPE(1, 1, m, K)),
+                   out = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, m, n), "out");
+    const cla_projection projection = {
+        .inputs = K,
+        .outputs = n,
+        .weights = cla_known_input(call, WEIGHTS, choice->request.stored_dtype,
+                                   CLA_SHAPE(1, CEIL_DIV(n, width), K, width)),
+        .bias = cla_known_input(call, BIAS, CLATTN_F32,
+                                CLA_SHAPE(1, 1, 1, ROUND_UP(n, CLA_PROJECTION_STEP)))};
+    launch(call, choice, &projection, &x, &out, &(cla_padding){0});
+    double *expected = cla_allocate(call, (size_t)(m * n), sizeof(double));
+    for (int64_t i = 0; expected && i < m * n; i++) {
+        const int64_t row = i / n, column = i % n;
+        expected[i] = cla_known_value(BIAS, column);
+        for (int64_t k = 0; k < K; k++)
+            expected[i] +=
+                cla_known_value(X, row * K + k) *
+                cla_known_value(WEIGHTS, (column / width * K + k) * width + column % width);
+    }
+    cla_expect_answer(call, choice, &out, expected);
+    free(expected);
+}

@@ -1,0 +1,23 @@
+// The fused engine's projections, on weights that were packed once into panels.
+#ifndef CLA_PANELS_H
+#define CLA_PANELS_H
+
+#include "ops/linear/projection.h"
+
+// The width of the panels that this context's kernels read.
+int cla_panel_width(cla_call *call, int32_t dtype);
+
+// `count` panels of `width` outputs of a plain matrix, from output `first`, in the packed order.
+cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int64_t width);
+
+// Resolves the kernels for every number of rows.
+void cla_panels_prepare(cla_call *call, cla_projection *projection);
+
+// cla_project(), for an `out` whose rows are evenly spaced.
+void cla_panels_project(cla_call *call, cla_projection *projection, const cla_view *x,
+                        const cla_view *out, const cla_padding *padding);
+
+// See cla_operation::check.
+void cla_check_linear(cla_call *call, const cla_choice *choice);
+
+#endif
