@@ -118,10 +118,51 @@ START_TEST(the_tuning_decides_what_auto_means)
 }
 END_TEST
 
+static int stop_at_the_third_call(void *calls, const char *parameter, double share)
+{
+    ck_assert(share >= 0 && share < 1 && strncmp(parameter, "cpu_", 4) == 0);
+    return ++*(int *)calls == 3;
+}
+
+START_TEST(an_application_can_end_a_search)
+{
+    int calls = 0;
+    clattn_context *context =
+        new_context((clattn_context_desc){.kernel_shape = CLATTN_KERNEL_SHAPE_CPU});
+    assert_ok(clattn_tuning_set(context, "cpu_vector_width", 8)); // the first candidate, so that
+    assert_ok(clattn_tuning_set(context, "cpu_tile_height", 6));  // no other is compiled
+    clattn_tune_desc desc = {sizeof desc, .engine = CLATTN_ENGINE_FUSED, .seconds = -1,
+                             .progress = stop_at_the_third_call, .progress_user = &calls};
+    clattn_tune_result result = {sizeof result};
+    assert_refused(clattn_tune(context, &desc, &result), "seconds is -1");
+    desc.seconds = 1e6;
+    assert_ok(clattn_tune(context, &desc, &result));
+    ck_assert(calls == 3 && result.tried == 1 && result.rejected == 0 && result.candidates > 10);
+    ck_assert_int_eq(value_of(context, "cpu_vector_width"), 8);
+    clattn_context_destroy(context);
+}
+END_TEST
+
+START_TEST(a_case_is_saved_only_if_it_is_tuned)
+{
+    char path[PATH_MAX], saved[8192] = "";
+    clattn_context *context = context_from("clattn-tuning 1\ndecode_wide_f16_depth 32\n", path);
+    assert_refused(clattn_tuning_set(context, "linear_one_f32_group_size", 8),
+                   "0, or a power of two");
+    assert_ok(clattn_tuning_save(context, NULL, 0));
+    FILE *file = fopen(path, "rb");
+    ck_assert_uint_gt(fread(saved, 1, sizeof saved - 1, file), 0);
+    fclose(file);
+    ck_assert(strstr(saved, "\ndecode_wide_f16_depth 32\n") && !strstr(saved, "linear_one"));
+    clattn_context_destroy(context);
+}
+END_TEST
+
 void add_tuning_tests(TCase *group)
 {
     ADD_TESTS(group, {version_1_opens_whole}, {an_edited_file_reads_as_a_clean_one},
               {a_mistyped_name_is_passed_over_with_a_warning},
               {a_bad_file_is_ignored_whole_with_a_warning, COUNT(bad_files)},
-              {the_tuning_decides_what_auto_means});
+              {the_tuning_decides_what_auto_means}, {an_application_can_end_a_search},
+              {a_case_is_saved_only_if_it_is_tuned});
 }

@@ -1,14 +1,6 @@
 #include "trials/timing.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-double cla_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static int compare_doubles(const void *a, const void *b)
 {

@@ -2,9 +2,8 @@
 #ifndef CLA_TIMING_H
 #define CLA_TIMING_H
 
+#include "runtime/clock.h"
 #include "trials/trials.h"
-
-double cla_seconds(void);
 
 // Sorts the values.
 double cla_median(double *values, int64_t count);

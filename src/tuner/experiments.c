@@ -1,0 +1,137 @@
+#include "tuner/experiments.h"
+
+#include "runtime/arithmetic.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    PREFILL = CLA_PREFILL_NARROW | CLA_PREFILL_WIDE,
+    DECODE = CLA_DECODE_WIDE | CLA_LAYER_ONE,
+    LAYER = CLA_LAYER_MANY
+};
+#define FUSED CLATTN_ENGINE_FUSED
+
+static const cla_experiment for_cpus[] = {
+    {{"cpu_vector_width", "cpu_tile_height"},
+     {{8, 6}, {16, 12}, {16, 8}, {4, 12}, {8, 12}, {8, 4}},
+     PREFILL | LAYER,
+     FUSED},
+    {{"cpu_key_block"}, {{48}, {64}, {96}, {144}}, PREFILL, FUSED},
+    {{"cpu_strips"}, {{4}, {8}, {16}}, PREFILL, FUSED},
+    {{"cpu_linear_kib"}, {{64}, {128}, {256}, {512}, {1024}}, LAYER, FUSED},
+};
+
+static const cla_experiment splits = {{"gpu_groups_per_unit"},
+                                      {{1}, {2}, {4}, {8}, {16}, {32}},
+                                      CLA_PREFILL_NARROW | DECODE | CLA_LAYER_SOME,
+                                      FUSED};
+
+static const cla_experiment clblast = {
+    {"clblast_tile", "clblast_team_side", "clblast_vector_m", "clblast_vector_n", "clblast_kreg"},
+    {{32, 4, 8, 4, 4}, {64, 16, 4, 4, 0}, {64, 8, 4, 4, 0}, {64, 8, 8, 4, 4}, {128, 16, 4, 4, 0}},
+    PREFILL | LAYER,
+    CLATTN_ENGINE_CLBLAST};
+
+static const cla_experiment engines = {
+    {"engine"}, {{FUSED}, {CLATTN_ENGINE_CLBLAST}}, PREFILL | DECODE | LAYER};
+
+// A GPU's cases. Each has an experiment on its operation's variants, if it names one, and then one
+// on its tile: work-items, rows of each, and depth.
+#define STAGED_TILES                                                                               \
+    {                                                                                              \
+        {256, 8, 16}, {256, 4, 16}, {128, 8, 16}, {128, 4, 16}, {256, 8, 8}, {64, 8, 16},          \
+        {                                                                                          \
+            256, 2, 16                                                                             \
+        }                                                                                          \
+    }
+#define DECODE_TILES                                                                               \
+    {                                                                                              \
+        {64, 8, 16}, {128, 8, 16}, {64, 4, 16}, {128, 4, 16}, {64, 8, 32}, {64, 4, 8},             \
+        {                                                                                          \
+            256, 4, 16                                                                             \
+        }                                                                                          \
+    }
+#define BACKWARD_TILES                                                                             \
+    {                                                                                              \
+        {256, 4, 16}, {256, 2, 16}, {256, 4, 32},                                                  \
+        {                                                                                          \
+            64, 4, 16                                                                              \
+        }                                                                                          \
+    }
+static const struct {
+    const char *name, *operation;
+    unsigned workload;
+    int64_t tiles[CLA_MAX_CANDIDATES][3];
+} cases[] = {
+    {"linear_one", NULL, CLA_LAYER_ONE, {{64}, {128}, {256}, {512}}},
+    {"decode_wide", "decode", CLA_DECODE_WIDE, DECODE_TILES},
+    {"prefill_narrow", "prefill", CLA_PREFILL_NARROW, STAGED_TILES},
+    {"linear_many", "linear", CLA_LAYER_MANY, STAGED_TILES},
+    {"prefill_wide", "prefill", CLA_PREFILL_WIDE, STAGED_TILES},
+    {"decode_narrow", "decode", CLA_DECODE_NARROW, DECODE_TILES},
+    {"linear_some",
+     "linear",
+     CLA_LAYER_SOME,
+     {{128, 4, 16}, {256, 4, 16}, {128, 8, 16}, {64, 4, 16}, {256, 2, 16}}},
+    {"linear_few", NULL, CLA_LAYER_FEW, {{128, 8}, {64, 8}, {256, 8}, {128, 4}, {256, 4}}},
+    {"backward_narrow", NULL, CLA_BACKWARD_NARROW, BACKWARD_TILES},
+    {"backward_wide", NULL, CLA_BACKWARD_WIDE, BACKWARD_TILES},
+};
+
+static void add_variants(clattn_context *context, const char *operation, cla_experiment *experiment)
+{
+    int count = 0;
+    for (size_t i = 0; i < clattn_variant_count() && count < CLA_MAX_CANDIDATES; i++) {
+        clattn_variant_info info = {sizeof info};
+        if (clattn_variant_describe(context, i, &info) == CLATTN_OK &&
+            info.flags & CLATTN_VARIANT_SUPPORTED && strcmp(info.operation, operation) == 0)
+            experiment->candidates[count++][0] = info.number;
+    }
+}
+
+static int add_case(clattn_context *context, size_t index, clattn_dtype dtype, cla_experiment *list)
+{
+    // A variant starts from its own tile, so its experiment puts the other three back to 0.
+    static const char *const fields[] = {"variant", "group_size", "item_rows", "depth"};
+    int count = 0;
+    for (int first = cases[index].operation ? 0 : 1; first < 2; first++) {
+        cla_experiment *added = &list[count++];
+        *added = (cla_experiment){.workloads = cases[index].workload, FUSED, dtype};
+        for (int i = first; i < 4; i++)
+            snprintf(added->names[i - first], sizeof added->names[0], "%s_%s_%s", cases[index].name,
+                     clattn_dtype_name(dtype), fields[i]);
+        for (int c = 0; first == 1 && c < CLA_MAX_CANDIDATES; c++)
+            memcpy(added->candidates[c], cases[index].tiles[c], sizeof cases[0].tiles[0]);
+        if (first == 0)
+            add_variants(context, cases[index].operation, added);
+    }
+    return count;
+}
+
+int cla_list_experiments(clattn_context *context, const clattn_tune_desc *desc,
+                         cla_experiment *list)
+{
+    clattn_context_stats stats = {sizeof stats};
+    clattn_context_get_stats(context, &stats);
+    const bool fused = desc->engine != CLATTN_ENGINE_CLBLAST,
+               gpu = stats.kernel_shape == CLATTN_KERNEL_SHAPE_GPU;
+    int count = 0;
+    for (size_t i = 0; fused && !gpu && i < CLA_COUNT(for_cpus); i++)
+        list[count++] = for_cpus[i];
+    if (fused && gpu)
+        list[count++] = splits;
+    for (size_t i = 0; fused && gpu && i < CLA_COUNT(cases); i++) {
+        if (!(desc->flags & CLATTN_TUNE_SKIP_F32))
+            count += add_case(context, i, CLATTN_F32, list + count);
+        if (!(desc->flags & CLATTN_TUNE_SKIP_16_BIT))
+            count += add_case(context, i, CLATTN_F16, list + count);
+    }
+    if (desc->engine == CLATTN_ENGINE_FUSED || !clattn_engine_available(CLATTN_ENGINE_CLBLAST))
+        return count;
+    if (desc->flags & CLATTN_TUNE_CLBLAST)
+        list[count++] = clblast;
+    if (desc->engine == CLATTN_ENGINE_AUTO)
+        list[count++] = engines;
+    return count;
+}

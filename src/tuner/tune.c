@@ -1,0 +1,113 @@
+// The tuner. It changes one thing at a time, and keeps a change that is right and clearly faster.
+#include "runtime/clock.h"
+#include "runtime/context.h"
+#include "tuner/experiments.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Less than this is taken for noise.
+#define CLEAR_GAIN 0.97
+
+typedef struct {
+    cla_call call; // it holds no lock, since it goes through the public API
+    clattn_context *context;
+    clattn_tune_desc desc;
+    clattn_tune_result result;
+    double start;
+    bool stopped;
+} search;
+
+static bool goes_on(search *state, const cla_experiment *which)
+{
+    const double share = fmax((cla_seconds() - state->start) / state->desc.seconds,
+                              (double)state->result.tried / state->result.candidates);
+    state->stopped = state->stopped || share >= 1 || !cla_ok(&state->call) ||
+                     (state->desc.progress &&
+                      state->desc.progress(state->desc.progress_user, which->names[0], share));
+    return !state->stopped;
+}
+
+static bool apply(search *state, const cla_experiment *which, const int64_t *values)
+{
+    clattn_status status = CLATTN_OK;
+    for (int i = 0; i < CLA_MAX_NAMES && which->names[i][0] && status == CLATTN_OK; i++)
+        status = clattn_tuning_set(state->context, which->names[i], values[i]);
+    return status == CLATTN_OK && (which->engine != CLATTN_ENGINE_CLBLAST ||
+                                   clattn_tuning_apply_to_clblast(state->context) == CLATTN_OK);
+}
+
+// The time with these values; infinite if a run fails or is wrong.
+static double measure(search *state, const cla_experiment *which, const int64_t *values)
+{
+    double seconds = INFINITY;
+    const cla_workloads spec = {which->workloads, which->dtype,
+                                cla_min(1 + state->context->device.info.compute_units / 16, 8),
+                                &seconds};
+    if (apply(state, which, values) &&
+        cla_trial_run((cla_trial_setup){state->context, which->engine, 1}, cla_time_workloads,
+                      &spec, NULL) == CLATTN_DEVICE_LOST)
+        state->call.status = CLATTN_DEVICE_LOST;
+    return seconds;
+}
+
+static void run_experiment(search *state, const cla_experiment *which)
+{
+    int64_t best[CLA_MAX_NAMES] = {0};
+    for (int i = 0; i < CLA_MAX_NAMES && which->names[i][0]; i++)
+        clattn_tuning_get(state->context, which->names[i], &best[i]);
+    double best_time = measure(state, which, best);
+    for (int c = 0; c < CLA_MAX_CANDIDATES && which->candidates[c][0] && goes_on(state, which);
+         c++) {
+        const int64_t *values = which->candidates[c];
+        state->result.tried++;
+        if (memcmp(values, best, sizeof best) == 0)
+            continue;
+        const double time = measure(state, which, values);
+        if (isinf(time)) {
+            state->result.rejected++;
+            cla_log(state->context, "tuning: rejected %s %d: %s", which->names[0], (int)values[0],
+                    clattn_last_error());
+        }
+        // The best is timed again, so that a busy moment cannot have flattered the candidate.
+        if (time < CLEAR_GAIN * best_time && time < CLEAR_GAIN * measure(state, which, best)) {
+            best_time = time;
+            memcpy(best, values, sizeof best);
+        }
+    }
+    apply(state, which, best);
+}
+
+clattn_status clattn_tune(clattn_context *context, const clattn_tune_desc *desc,
+                          clattn_tune_result *result)
+{
+    enum {
+        DEFAULT_SECONDS = 30,
+        KNOWN_FLAGS = CLATTN_TUNE_SKIP_F32 | CLATTN_TUNE_SKIP_16_BIT | CLATTN_TUNE_CLBLAST
+    };
+    search state = {.context = context, .result = {sizeof state.result}, .start = cla_seconds()};
+    cla_call *call = &state.call;
+    if (cla_lock(call, context) && cla_read(call, desc, &state.desc))
+        cla_choose_engine(call, state.desc.engine);
+    cla_unlock(call);
+    cla_known_flags(call, state.desc.flags, KNOWN_FLAGS, "desc->flags");
+    cla_known_flags(call, state.desc.reserved, 0, "desc->reserved");
+    cla_require(call, state.desc.seconds >= 0, "seconds is %g; it cannot be negative",
+                state.desc.seconds);
+    if (result)
+        cla_write(call, &state.result, result);
+    state.desc.seconds = state.desc.seconds > 0 ? state.desc.seconds : DEFAULT_SECONDS;
+
+    cla_experiment *list = cla_allocate(call, CLA_MAX_EXPERIMENTS, sizeof *list);
+    const int count = list ? cla_list_experiments(context, &state.desc, list) : 0;
+    for (int i = 0; i < count * CLA_MAX_CANDIDATES; i++)
+        state.result.candidates +=
+            list[i / CLA_MAX_CANDIDATES].candidates[i % CLA_MAX_CANDIDATES][0] != 0;
+    for (int i = 0; i < count && goes_on(&state, &list[i]); i++)
+        run_experiment(&state, &list[i]);
+    free(list);
+    if (result)
+        cla_write(call, &state.result, result);
+    return call->status;
+}
