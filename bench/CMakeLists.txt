@@ -1,8 +1,14 @@
-function(add_benchmark name source)
-  add_executable(${name} ${source} machine.c)
+function(add_benchmark name)
+  add_executable(${name} ${ARGN} machine.c)
   target_link_libraries(${name} PRIVATE clattn_trials OpenCL::OpenCL PkgConfig::jansson m)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-add_benchmark(clattn-bench benchmark.c)
+add_benchmark(clattn-bench benchmark.c profile.c)
 add_benchmark(clattn-encoders encoders.c)
+
+# It reads the library's tables of variants, which are not public.
+add_executable(clattn-list-kernels list_kernels.c)
+target_include_directories(clattn-list-kernels PRIVATE $<TARGET_PROPERTY:clattn_core_objects,INCLUDE_DIRECTORIES>)
+target_link_libraries(clattn-list-kernels PRIVATE clattn::clattn_static)
+set_target_properties(clattn-list-kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

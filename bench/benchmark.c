@@ -1,7 +1,5 @@
 // Measures the device's ceilings, then a suite of workloads, each checked before it is timed.
-#include "machine.h"
-
-#include <jansson.h>
+#include "profile.h"
 
 #include <getopt.h>
 #include <math.h>
@@ -37,6 +35,7 @@ static const workload suite[] = {
     {"B8 H8 L77 D40", ATTENTION, {8, 8, 8, 77, 77, 40, 40}},
     {"B4 H16 L197 D80", ATTENTION, {4, 16, 16, 197, 197, 80, 80}},
     {"B4 H5 L512 D20", ATTENTION, {4, 5, 5, 512, 512, 20, 20}},
+    {"H8 L4096 D64", ATTENTION, {1, 8, 8, 4096, 4096, 64, 64}},
     {"decode H32 G8 L4096 D128", ATTENTION, {1, 32, 8, 1, 4096, 128, 128}},
     {"decode H32 G8 L32768 D128", ATTENTION, {1, 32, 8, 1, 32768, 128, 128}},
     {"decode H32 G8 L32768, f16", ATTENTION, {1, 32, 8, 1, 32768, 128, 128, 0, CLATTN_F16}},
@@ -47,7 +46,7 @@ static const workload suite[] = {
 typedef struct {
     const char *device, *only, *engine;
     double seconds;
-    bool json, stock_clblast, list;
+    bool json, stock_clblast, list, kernels;
 } settings;
 
 // The work that the result needs: hidden scores and padded keys do not count.
@@ -103,7 +102,7 @@ static json_t *measure(clattn_context *context, const workload *work, clattn_eng
                                       cla_layer_trial};
     cla_timing timing = {chosen->seconds};
     cla_layer_case spec = {work->size, {work->size.heads * work->size.head_size}, true};
-    spec.attention.timer = cla_timer_for(&timing);
+    spec.attention.timer = chosen->kernels ? profiling_timer(&timing) : cla_timer_for(&timing);
     clattn_context_stats stats = {sizeof stats};
     double error = 0;
     require(clattn_context_release_scratch(context));
@@ -118,8 +117,15 @@ static json_t *measure(clattn_context *context, const workload *work, clattn_eng
         printf("%-28s %-8s %9.3f %8.1f %8.0f%% %8.1f %8.1e\n", work->name,
                clattn_engine_name(engine), timing.median_ms, gflops,
                100 * floor_ms / timing.median_ms, (double)stats.scratch_bytes * 0x1p-20, error);
+    json_t *row = describe(work), *kernels = recorded_kernels();
+    for (size_t i = 0; !chosen->json && i < json_array_size(kernels); i++) {
+        const json_t *kernel = json_array_get(kernels, i);
+        printf("  %-26s %4d x   %9.3f\n", json_string_value(json_object_get(kernel, "name")),
+               (int)json_integer_value(json_object_get(kernel, "launches")),
+               json_real_value(json_object_get(kernel, "ms")));
+    }
     fflush(stdout);
-    json_t *row = describe(work);
+    json_object_set_new(row, "kernels", kernels);
     json_object_update_new(row, json_pack("{s:s, s:f, s:f, s:f, s:f, s:I, s:f}", "engine",
                                           clattn_engine_name(engine), "median_ms", timing.median_ms,
                                           "min_ms", timing.least_ms, "gflops", gflops, "floor_ms",
@@ -131,12 +137,11 @@ static json_t *measure(clattn_context *context, const workload *work, clattn_eng
 static settings parse(int count, char **words)
 {
     static const struct option options[] = {
-        {"device", 1, NULL, 'd'}, {"only", 1, NULL, 'o'},
-        {"engine", 1, NULL, 'e'}, {"seconds", 1, NULL, 's'},
-        {"json", 0, NULL, 'j'},   {"stock-clblast", 0, NULL, 'c'},
-        {"list", 0, NULL, 'l'},   {0}};
+        {"device", 1, NULL, 'd'},  {"only", 1, NULL, 'o'},    {"engine", 1, NULL, 'e'},
+        {"seconds", 1, NULL, 's'}, {"json", 0, NULL, 'j'},    {"stock-clblast", 0, NULL, 'c'},
+        {"list", 0, NULL, 'l'},    {"kernels", 0, NULL, 'k'}, {0}};
     settings chosen = {.only = "", .seconds = 0.5};
-    bool sound = true;
+    bool valid = true;
     for (int option; (option = getopt_long(count, words, "", options, NULL)) != -1;) {
         chosen.device = option == 'd' ? optarg : chosen.device;
         chosen.only = option == 'o' ? optarg : chosen.only;
@@ -145,14 +150,15 @@ static settings parse(int count, char **words)
         chosen.json |= option == 'j';
         chosen.stock_clblast |= option == 'c';
         chosen.list |= option == 'l';
-        sound &= option != '?';
+        chosen.kernels |= option == 'k';
+        valid &= option != '?';
     }
-    if (!sound || optind < count || !(chosen.seconds > 0) ||
+    if (!valid || optind < count || !(chosen.seconds > 0) ||
         (chosen.engine && strcmp(chosen.engine, "fused") != 0 &&
          strcmp(chosen.engine, "clblast") != 0)) {
         fputs("Usage: clattn-bench [--device SPEC] [--only NAME] [--engine fused|clblast] "
               "[--seconds S]\n"
-              "                    [--stock-clblast] [--json] [--list]\n"
+              "                    [--stock-clblast] [--kernels] [--json] [--list]\n"
               "NAME is a workload's whole name, or else a part of several.\n",
               stderr);
         exit(2);
@@ -173,8 +179,12 @@ static json_t *run_suite(const settings *chosen)
     clattn_context *context = NULL;
     clattn_device_info info = {sizeof info};
     machine_peaks peaks;
-    require(clattn_context_create(
-        &(clattn_context_desc){sizeof(clattn_context_desc), .device = chosen->device}, &context));
+    if (chosen->kernels)
+        context = create_profiled_context(chosen->device);
+    else
+        require(clattn_context_create(
+            &(clattn_context_desc){sizeof(clattn_context_desc), .device = chosen->device},
+            &context));
     require(clattn_device_describe(clattn_context_device(context), &info));
     if (!chosen->stock_clblast)
         require(clattn_tuning_apply_to_clblast(context));

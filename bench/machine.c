@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CHAINS = 12, ROUNDS = 4096, GPU_TEAM = 256, READ_STREAMS = 4 };
+enum { CHAINS = 12, ROUNDS = 4096, GPU_GROUP_SIZE = 256, READ_STREAMS = 4 };
 
 // Twelve chains cover the latency of two FMA units. A CPU's work-item reads four runs of its own,
 // which keeps more cache lines in flight than one; a GPU's read side by side.
@@ -19,12 +19,13 @@ static const char source[] =
     "    data[CHAINS + get_global_id(0)] = total;\n"
     "}\n"
     "kernel void reading(global VECTOR *data, int run) {\n"
-    "    const size_t team = get_local_size(0);\n"
-    "    global VECTOR *own = data + get_group_id(0) * team * run * STREAMS + get_local_id(0);\n"
+    "    const size_t group_size = get_local_size(0);\n"
+    "    global VECTOR *own = data + get_group_id(0) * group_size * run * STREAMS + "
+    "get_local_id(0);\n"
     "    VECTOR sums[STREAMS], total = 0;\n"
     "    EACH(STREAMS) sums[i] = 0;\n"
     "    for (int step = 0; step < run; step++)\n"
-    "        EACH(STREAMS) sums[i] += own[(i * run + step) * team];\n"
+    "        EACH(STREAMS) sums[i] += own[(i * run + step) * group_size];\n"
     "    EACH(STREAMS) total += sums[i];\n"
     "    *own = total;\n"
     "}\n";
@@ -77,21 +78,22 @@ void set_argument(cla_trial *trial, cl_kernel kernel, cl_uint index, size_t size
     check(trial, clSetKernelArg(kernel, index, size, value));
 }
 
-void enqueue(cla_trial *trial, cl_kernel kernel, size_t items, size_t team)
+void enqueue(cla_trial *trial, cl_kernel kernel, size_t items, size_t group_size)
 {
-    check(trial, clEnqueueNDRangeKernel(clattn_context_queue(cla_trial_context(trial)), kernel, 1,
-                                        NULL, &items, team ? &team : NULL, 0, NULL, NULL));
+    check(trial,
+          clEnqueueNDRangeKernel(clattn_context_queue(cla_trial_context(trial)), kernel, 1, NULL,
+                                 &items, group_size ? &group_size : NULL, 0, NULL, NULL));
 }
 
 typedef struct {
     cl_kernel kernel;
-    size_t items, team;
+    size_t items, group_size;
 } launch;
 
 static void run(cla_trial *trial, void *state)
 {
     const launch *work = state;
-    enqueue(trial, work->kernel, work->items, work->team);
+    enqueue(trial, work->kernel, work->items, work->group_size);
 }
 
 // A ceiling is the best run, not the usual one.
@@ -113,7 +115,8 @@ void measure_peaks(cla_trial *trial, const void *spec)
     const bool cpu = info.type == CLATTN_DEVICE_CPU;
     if (cpu)
         cla_try(trial, clattn_tuning_get(context, "cpu_vector_width", &width));
-    const size_t team = cpu ? 1 : (size_t)fmin(GPU_TEAM, (double)info.max_work_group_size);
+    const size_t group_size =
+        cpu ? 1 : (size_t)fmin(GPU_GROUP_SIZE, (double)info.max_work_group_size);
 
     const int64_t floats =
         (int64_t)fmin(0x1p27, exp2(floor(log2((double)info.max_allocation_bytes / 8))));
@@ -127,15 +130,17 @@ void measure_peaks(cla_trial *trial, const void *spec)
              (int)width, CHAINS, ROUNDS, READ_STREAMS);
 
     const cl_int steps = cpu ? 4096 : 16;
-    const launch reading = {build_kernel(trial, source, "reading", options),
-                            (size_t)(floats / width / steps / READ_STREAMS) / team * team, team};
+    const launch reading = {
+        build_kernel(trial, source, "reading", options),
+        (size_t)(floats / width / steps / READ_STREAMS) / group_size * group_size, group_size};
     set_argument(trial, reading.kernel, 0, sizeof(cl_mem), &data->buffer);
     set_argument(trial, reading.kernel, 1, sizeof steps, &steps);
     peaks->gigabytes = (double)reading.items * steps * READ_STREAMS * (double)width *
                        sizeof(float) / least_seconds(trial, reading) / 1e9;
 
     const launch arithmetic = {build_kernel(trial, source, "arithmetic", options),
-                               (size_t)info.compute_units * (cpu ? 1024 : 16) * team, team};
+                               (size_t)info.compute_units * (cpu ? 1024 : 16) * group_size,
+                               group_size};
     set_argument(trial, arithmetic.kernel, 0, sizeof(cl_mem), &data->buffer);
     set_argument(trial, arithmetic.kernel, 1, sizeof(float), &(float){0.5F});
     peaks->gflops = 2.0 * (double)arithmetic.items * CHAINS * ROUNDS * (double)width /

@@ -17,7 +17,7 @@ cl_kernel build_kernel(cla_trial *trial, const char *text, const char *name, con
 void set_argument(cla_trial *trial, cl_kernel kernel, cl_uint index, size_t size,
                   const void *value);
 void enqueue(cla_trial *trial, cl_kernel kernel, size_t items,
-             size_t team); // team 0: the driver's choice
+             size_t group_size); // group_size 0: the driver's choice
 
 // Exits with the library's message unless the call worked.
 void require(clattn_status status);

@@ -1,26 +1,49 @@
 #!/usr/bin/env python3
 """Compiles the GPU kernels for AMD, NVIDIA and Intel GPUs, without having one.
 
-Reports registers, spills and local memory, and fails if anything spills to memory. The kernels and
-their options are the ones that the built command chooses by default.
+Each vendor gets the variants and tiles that clattn would choose on its GPUs. The report has
+registers, spills, local memory and occupancy, and for AMD and NVIDIA what the hot loops are made
+of. It fails if anything spills, or if FMAs are under 70% of a product loop of prefill or GEMM.
 
-Needs clang-15, libclc-15 and intel-opencl-icd from Debian, and CUDA's ptxas.
+Needs clang-15, clang-19, libclc-15 and intel-opencl-icd from Debian, and CUDA's ptxas and nvdisasm.
 """
 
 import argparse
-import math
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-CLANG = "clang-15"
 LIBCLC = Path("/usr/lib/clc")
+LEAST_FMA_SHARE = 0.7
+HELD_TO_IT = ("prefill", "linear, more rows")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    label: str
+    variant: str
+    source: Path
+    options: list[str]
+
+    def option(self, name: str) -> int:
+        return number(rf"-D{name}=(\d+)", " ".join(self.options))
+
+
+@dataclass(frozen=True)
+class Instruction:
+    fmas: int  # AMD can issue two as one
+    operations: int
+    load_bits: int = 0  # from global memory
+    target: str = ""  # of a branch
 
 
 @dataclass(frozen=True)
@@ -28,6 +51,8 @@ class Usage:
     registers: str
     spilled_bytes: int
     local_bytes: int
+    occupancy: str = ""
+    code: list[Instruction | str] = field(default_factory=list)  # with its labels
 
 
 def run(words: list[str], folder: Path, **variables: str) -> str:
@@ -46,38 +71,76 @@ def number(pattern: str, text: str) -> int:
     return int(found[1])
 
 
-def clang(source: Path, options: list[str], folder: Path, target: list[str], library: str) -> str:
+def clang(compiler: str, kernel: Kernel, folder: Path, target: list[str], library: str) -> str:
     link = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(LIBCLC / library)]
-    words = [CLANG, "-cl-std=CL1.2", "-O3", "-S", *target, *link, *options, str(source)]
+    words = [compiler, "-w", "-O3", "-S", *target, *link, *kernel.options, str(kernel.source)]
     run([*words, "-o", "kernel.s"], folder)
     return (folder / "kernel.s").read_text()
 
 
-def amd(source: Path, options: list[str], folder: Path) -> Usage:
-    target = ["-target", "amdgcn-amd-amdhsa", "-mcpu=gfx1030", "-nogpulib"]
-    text = clang(source, options, folder, target, "amdgcn--amdhsa.bc")
+def amd_instruction(line: str) -> Instruction:
+    parts = [part.split()[0] for part in line.split("::")]
+    fmas = sum(bool(re.match(r"v_(dual_)?fma(c|_mix|ak|mk)?_f32", part)) for part in parts)
+    load = re.match(r"(?:global|flat|buffer)_load_(?:dwordx(\d)|[biu](\d+)|(\w+))", parts[0])
+    narrow = 16 if load and "short" in load[0] else 8 if load and "byte" in load[0] else 32
+    bits = 0 if not load else 32 * int(load[1]) if load[1] else int(load[2] or narrow)
+    target = line.split()[-1] if re.match(r"s_c?branch", parts[0]) else ""
+    return Instruction(fmas, len(parts), bits, target)
+
+
+def amd(compiler: str, processor: str, kernel: Kernel, folder: Path) -> Usage:
+    target = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={processor}", "-nogpulib"]
+    text = clang(compiler, kernel, folder, target, "amdgcn--amdhsa.bc")
+    lines = [line.split(";")[0].strip() for line in text.splitlines()]
     return Usage(
         str(number(r"NumVgprs: (\d+)", text)),
         number(r"ScratchSize: (\d+)", text),
         number(r"LDSByteSize: (\d+)", text),
+        f"{number(r'; Occupancy: ([0-9]+)', text)} of 16",
+        [
+            line[:-1] if line.endswith(":") else amd_instruction(line)
+            for line in lines
+            if re.match(r"\.LBB\w+:|(s|v|ds|global|flat|buffer|scratch)_", line)
+        ],
     )
 
 
-def nvidia(source: Path, options: list[str], folder: Path) -> Usage:
+def nvidia_instruction(line: str) -> Instruction:
+    load = re.search(r"\bLDG\S*", line)
+    width = re.search(r"\.[US]?(8|16|64|128)\b", load[0]) if load else None
+    branch = re.search(r"\bBRA\b.*\((\.L\w+)\)", line)
+    bits = 0 if not load else int(width[1]) if width else 32
+    return Instruction(int(" FFMA" in line), 1, bits, branch[1] if branch else "")
+
+
+def nvidia(kernel: Kernel, folder: Path) -> Usage:
     target = ["-target", "nvptx64-nvidia-nvcl", "-march=sm_80"]
-    clang(source, options, folder, target, "nvptx64--nvidiacl.bc")
+    clang("clang-15", kernel, folder, target, "nvptx64--nvidiacl.bc")
     text = run(["ptxas", "-arch=sm_90", "-v", "kernel.s", "-o", "kernel.cubin"], folder)
+    registers = number(r"Used (\d+) registers", text)
+    local = number(r"(\d+) bytes smem", text + "0 bytes smem")
+    # An SM has 64 warps, 32 work-groups, 64 Ki registers given in eights, and 228 KiB.
+    warps = -(-kernel.option("GROUP_SIZE") // 32)
+    by_registers = 2048 // (-(-registers // 8) * 8) // warps
+    groups = min(32, 64 // warps, by_registers, 228 * 1024 // (local + 1024))
+    lines = run(["nvdisasm", "--print-code", "kernel.cubin"], folder).splitlines()
     return Usage(
-        str(number(r"Used (\d+) registers", text)),
+        str(registers),
         number(r"(\d+) bytes stack frame", text) + number(r"(\d+) bytes spill stores", text),
-        number(r"(\d+) bytes smem", text + "0 bytes smem"),
+        local,
+        f"{groups * warps} of 64",
+        [
+            line[:-1] if line.endswith(":") else nvidia_instruction(line)
+            for line in lines
+            if re.match(r"\.L\w+:|\s+/\*[0-9a-f]{4,}\*/", line)
+        ],
     )
 
 
-def intel(source: Path, options: list[str], folder: Path) -> Usage:
-    words = ["ocloc", "compile", "-file", str(source), "-device", "tgllp"]
+def intel(kernel: Kernel, folder: Path) -> Usage:
+    words = ["ocloc", "compile", "-file", str(kernel.source), "-device", "tgllp"]
     dump = {"IGC_ShaderDumpEnable": "1", "IGC_DumpToCurrentDir": "1"}
-    run([*words, "-options", " ".join(options)], folder, **dump)
+    run([*words, "-options", " ".join(kernel.options)], folder, **dump)
     text = next(folder.glob("*.cos")).read_text()
     width = number(r"LargestCompiledSIMDSize = (\d+)", text)
     return Usage(
@@ -87,71 +150,128 @@ def intel(source: Path, options: list[str], folder: Path) -> Usage:
     )
 
 
-Compiler = Callable[[Path, list[str], Path], Usage]
-COMPILERS: dict[str, tuple[Compiler, list[str]]] = {
-    "AMD gfx1030": (amd, [CLANG]),
-    "NVIDIA sm_90": (nvidia, [CLANG, "ptxas"]),
-    "Intel tgllp": (intel, ["ocloc"]),
+@dataclass(frozen=True)
+class Target:
+    compile: Callable[[Kernel, Path], Usage]
+    vendor: str
+    extensions: str
+    local_kib: int
+
+
+AMD = "Advanced Micro Devices"
+TARGETS = {
+    "AMD gfx1030": Target(partial(amd, "clang-15", "gfx1030"), AMD, "", 64),
+    "AMD gfx1100": Target(partial(amd, "clang-19", "gfx1100"), AMD, "", 64),
+    "NVIDIA sm_90": Target(nvidia, "NVIDIA", "cl_nv_compiler_options", 48),
+    "Intel tgllp": Target(intel, "Intel", "cl_intel_subgroups", 64),
 }
+TOOLS = ("clang-15", "clang-19", "ptxas", "nvdisasm", "ocloc")
 
 
-def write_zeros(path: Path, shape: tuple[int, ...]) -> None:
-    """An npy file, without needing NumPy."""
-    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n".encode()
-    start = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little")
-    path.write_bytes(start + header + bytes(4 * math.prod(shape)))
+def product_loops(code: list[Instruction | str], least_fmas: int) -> list[list[Instruction]]:
+    """The smallest loops with a 128-bit global load and that many FMAs, staging and all.
+
+    A loop runs from a label to a branch back to it. One inside it counts as often as it is written.
+    """
+    labels = {line: i for i, line in enumerate(code) if isinstance(line, str)}
+    ends = {
+        labels[line.target]: i
+        for i, line in enumerate(code)
+        if isinstance(line, Instruction) and labels.get(line.target, i) < i
+    }
+    bodies = {
+        (start, end): [line for line in code[start : end + 1] if isinstance(line, Instruction)]
+        for start, end in sorted(ends.items())
+    }
+    hot = [
+        span
+        for span, body in bodies.items()
+        if sum(x.fmas for x in body) >= least_fmas and any(x.load_bits == 128 for x in body)
+    ]
+    # Loops that the compiler entered in the middle overlap, and are one.
+    spans: list[tuple[int, int]] = []
+    for start, end in hot:
+        if any(start <= a and b <= end and (a, b) != (start, end) for a, b in hot):
+            continue
+        if spans and start <= spans[-1][1]:
+            start = spans.pop()[0]
+        spans.append((start, end))
+    return [[x for x in code[a : b + 1] if isinstance(x, Instruction)] for a, b in spans]
 
 
-def default_kernels(build: Path, dtype: str) -> list[tuple[str, list[str]]]:
-    """The GPU kernels of both passes at head sizes 64 and 128, from the command's log."""
-    backward = "attention --q x --k x --v x --grad-output x --grads-out grads -o out.npy"
-    log = ""
+def fma_share(loop: list[Instruction]) -> float:
+    return sum(x.fmas for x in loop) / sum(x.operations for x in loop)
+
+
+def load_widths(loop: list[Instruction]) -> str:
+    counts = Counter(x.load_bits for x in loop if x.load_bits)
+    return " + ".join(f"{n}x{bits}" for bits, n in sorted(counts.items(), reverse=True)) or "none"
+
+
+def default_kernels(build: Path, target: Target, dtype: str) -> list[Kernel]:
+    device = [target.vendor, target.extensions, str(target.local_kib * 1024), dtype]
+    lines = run([str(build / "clattn-list-kernels"), *device], build).splitlines()
+    return [
+        Kernel(label, variant, build / "generated" / "programs" / f"{name}.cl", options.split())
+        for label, variant, name, options in (line.split("\t") for line in lines)
+    ]
+
+
+def report(target: Target, kernel: Kernel) -> tuple[str, bool]:
+    """A row of the table, and whether it meets the two conditions."""
     with tempfile.TemporaryDirectory() as folder:
-        for size in (64, 128):
-            write_zeros(Path(folder, "x"), (1, 1, 16, size))
-            for job in (f"cache warm --head-size {size}", backward, f"{backward} --dropout 0.1"):
-                words = [str(build / "clattn"), *job.split(), "--verbose", "--dtype", dtype]
-                log += run(
-                    words, Path(folder), CLATTN_KERNEL_SHAPE="gpu", CLATTN_TUNING_DIR=os.devnull
-                )
-    found = set(re.findall(r"(?:compiled|loaded) (\w+_gpu): (.*)", log))
-    kernels = [(name, options.split()) for name, options in found]
-    return sorted(kernels, key=lambda kernel: label(*kernel))
-
-
-def label(name: str, options: list[str]) -> str:
-    values = dict(word[2:].split("=") for word in options if word.startswith("-D"))
-    grads = " and ".join(x for i, x in enumerate("qkv") if int(values.get("GRADS", 0)) >> i & 1)
-    size = f"D {values['HEAD_SIZE']}" if "HEAD_SIZE" in values else ""
-    form = "all options" if values.get("OPTIONS") == "-1" else ""
-    return ", ".join(part for part in (name, size, grads, form) if part)
+        usage = target.compile(kernel, Path(folder))
+    loops = product_loops(usage.code, 64 if kernel.option("ITEM_ROWS") > 1 else 32)
+    shares = [fma_share(loop) for loop in loops]
+    held = usage.code and kernel.label.startswith(HELD_TO_IT)
+    cells = [
+        kernel.label,
+        kernel.variant,
+        f"{kernel.option('TILE_ROWS')}x{kernel.option('TILE_COLUMNS')}",
+        usage.registers,
+        str(usage.spilled_bytes),
+        str(usage.local_bytes),
+        usage.occupancy,
+        ", ".join(f"{share:.0%}" for share in shares),
+        ", ".join(load_widths(loop) for loop in loops),
+    ]
+    dense = not held or min(shares, default=0) >= LEAST_FMA_SHARE
+    return f"| {' | '.join(cells)} |", usage.spilled_bytes == 0 and dense
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--dtype", default="f32", choices=["f32", "f16", "bf16"])
+    parser.add_argument("--target", default="", help="only those with this in their name")
+    parser.add_argument("--only", default="", help="only kernels whose label matches this pattern")
     args = parser.parse_args()
-    build = args.build.resolve()
-    missing = {tool for _, tools in COMPILERS.values() for tool in tools if not shutil.which(tool)}
-    if missing:
-        sys.exit(f"missing: {', '.join(sorted(missing))}")
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+        sys.exit(f"missing: {', '.join(missing)}")
 
-    print(f"| Kernel | {' | '.join(COMPILERS)} | Spilled bytes | Local bytes |")
-    print("|---" * (len(COMPILERS) + 3) + "|")
-    kernels, spilled = default_kernels(build, args.dtype), 0
-    for name, options in kernels:
-        usages = []
-        for compiler, _ in COMPILERS.values():
-            with tempfile.TemporaryDirectory() as folder:
-                source = build / "generated" / "programs" / f"{name}.cl"
-                usages.append(compiler(source, options, Path(folder)))
-        registers = " | ".join(usage.registers for usage in usages)
-        spills = ", ".join(str(usage.spilled_bytes) for usage in usages)
-        local = max(usage.local_bytes for usage in usages)
-        print(f"| {label(name, options)} | {registers} | {spills} | {local} |", flush=True)
-        spilled += sum(usage.spilled_bytes for usage in usages)
-    return 0 if kernels and spilled == 0 else 1
+    columns = [
+        "Kernel",
+        "Variant",
+        "Tile",
+        "Registers",
+        "Spilled bytes",
+        "Local bytes",
+        "Waves",
+        "FMAs",
+        "Loads",
+    ]
+    verdicts = []
+    for name, target in TARGETS.items():
+        if args.target not in name:
+            continue
+        print(f"\n**{name}**\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        kernels = default_kernels(args.build.resolve(), target, args.dtype)
+        chosen = [kernel for kernel in kernels if re.search(args.only, kernel.label)]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for row, good in pool.map(partial(report, target), chosen):
+                print(row if good else f"{row} FAILS", flush=True)
+                verdicts.append(good)
+    return 0 if verdicts and all(verdicts) else 1
 
 
 if __name__ == "__main__":

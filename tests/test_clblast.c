@@ -19,7 +19,8 @@ START_TEST(aligned_operands_at_an_offset)
     assert_ok(clattn_tuning_set(test_context(), "slice_mib", 512));
     assert_ok(clattn_tuning_set(test_context(), "launch_mflop", 100000));
     assert_trial(cla_attention_trial, 1,
-                 (cla_attention_case){2, 2, 1, 3072, 4224, 128, 128, .timer = {time_nothing, NULL, cla_check_sample}});
+                 (cla_attention_case){2, 2, 1, 3072, 4224, 128, 128,
+                                      .timer = {time_nothing, NULL, cla_check_sample}});
 }
 END_TEST
 
