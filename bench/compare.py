@@ -177,12 +177,35 @@ def race(build: Path, name: str, rounds: int, seconds: float) -> Row | None:
         for who, peer in peers.items():
             times.setdefault(who, []).append(median_ms(peer, seconds))
     best = min(peers, key=lambda who: statistics.median(times[who]))
-    ratio = statistics.median(a / b for a, b in zip(times[best], times["clattn"], strict=True))
+    ratio = statistics.median(times[best]) / statistics.median(times["clattn"])
     return row | {
         "ms": {who: statistics.median(ms) for who, ms in times.items()},
         "ratio": ratio,
         "share": statistics.median(shares),
     }
+
+
+def plain_name(row: Row) -> str:
+    """A workload in words, for those who do not know the letters."""
+    tokens = (
+        f"{row['keys']:,} tokens" if row["batch"] == 1 else f"{row['batch']} x {row['keys']} tokens"
+    )
+    if row["kind"] == "layer":
+        model = row["name"].split(" layer")[0] + " " if " layer" in row["name"] else ""
+        what = f"{model[:1].upper()}{model[1:]}layer" if model else "Layer"
+        return f"{what}, width {row['heads'] * row['head_size']}, {tokens}" + ", padded" * bool(
+            row["lengths"]
+        )
+    what = (
+        "Training"
+        if row["kind"] == "training"
+        else "Decoding"
+        if row["queries"] == 1
+        else "Attention"
+    )
+    return f"{what}, {row['heads']} heads of {row['head_size']}, {tokens}" + ", causal" * bool(
+        row["causal"]
+    )
 
 
 def draw(rows: list[Row], path: Path) -> None:
@@ -198,7 +221,7 @@ def draw(rows: list[Row], path: Path) -> None:
             axes.barh(
                 np.arange(len(rows)) + 0.27 * (place - 1), speeds, 0.27, label=who, color=colour
             )
-    axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
+    axes.set_yticks(range(len(rows)), [plain_name(row) for row in rows])
     axes.set(
         xlabel="useful GFLOP/s, float32 (more is better)",
         title=rows[0]["device"],
