@@ -95,9 +95,9 @@ END_TEST
 START_TEST(indices_pass_two_to_the_31)
 {
     enum { L = 17, SIZE = 64, ITEM = L * SIZE };
-    const int64_t far = ((int64_t)1 << 31) +
-                        (_i ? 8 : 5), // aligned, or not elements = far + 2 * (int64_t)ITEM;
-        clattn_context *context = test_context();
+    const int64_t far = ((int64_t)1 << 31) + (_i ? 8 : 5),
+                  elements = far + 2 * (int64_t)ITEM; // aligned, or not
+    clattn_context *context = test_context();
     clattn_device_info info = {sizeof info};
     clattn_tensor big, near;
     assert_ok(clattn_device_describe(clattn_context_device(context), &info));

@@ -51,8 +51,8 @@ typedef struct {
     X(const uchar, ignore)                                                                         \
     X(const float, bias)                                                                           \
     X(const float, slopes)                                                                         \
-    X(const float, t5_by_distance) X(const float, relative_keys) X(const float, relative_values)   \
-        X(const float, sinks)
+    X(const float, t5_by_distance)                                                                 \
+    X(const float, relative_keys) X(const float, relative_values) X(const float, sinks)
 HOST_BUFFERS(score_buffers, SCORE_BUFFERS)
 
 // For a kernel that takes the score buffers before its own.

@@ -171,11 +171,12 @@ void cla_choice_options(const clattn_context *context, const cla_choice *choice,
     request.form |= variant->form;
     if (choice->operation->describe)
         choice->operation->describe(&request, specialised, sizeof specialised);
-    snprintf(
-        options, CLA_OPTIONS_SIZE,
-        "%s -DTILE_ROWS=%d -DTILE_COLUMNS=%d -DTILE_DEPTH=%d -DITEM_ROWS=%d -DPANEL_WIDTH=%d %s %s",
-        cla_language_option(&context->device, variant->needs), tile->tile_rows, tile->tile_columns,
-        tile->tile_depth, tile->item_rows, tile->panel_width, specialised, variant->options);
+    snprintf(options, CLA_OPTIONS_SIZE,
+             "%s -DTILE_ROWS=%d -DTILE_COLUMNS=%d -DTILE_DEPTH=%d -DITEM_ROWS=%d -DPANEL_WIDTH=%d "
+             "%s %s%s",
+             cla_language_option(&context->device, variant->needs), tile->tile_rows,
+             tile->tile_columns, tile->tile_depth, tile->item_rows, tile->panel_width, specialised,
+             variant->options, context->device.info.type == CLATTN_DEVICE_CPU ? " -DON_CPU" : "");
 }
 
 static cla_kernel *build_tile(cla_call *call, const cla_choice *choice)
