@@ -3,6 +3,7 @@
 //
 // A work-item takes a split of the rows of one key head. It alone adds to that split's sums,
 // k_grad [splits, B, G, Lk, HEAD_STRIPS * STRIP] and v_grad likewise, so no atomics are needed.
+// The -D options are those of prefill_cpu.cl.
 #include "cpu_strip.cl"
 
 #define HEAD_STRIPS CEIL_DIV(HEAD_SIZE, STRIP)

@@ -1,6 +1,9 @@
 // Fused attention for CPU devices when a key head has few rows, as in decoding. K and V are read
 // straight from memory with the vectors along the head, up to four rows for each read. It also
 // serves Shaw's tables and any head size.
+//
+// A work-item takes up to TILE_ROWS rows through its split of the keys. The other -D options are
+// those of tile.cl.
 #include "cpu_stream.cl"
 
 #define HEAD_VECTORS CEIL_DIV(HEAD_SIZE, LANES)

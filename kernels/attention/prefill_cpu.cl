@@ -1,5 +1,7 @@
-// Fused attention for CPU devices: one work-item takes up to STRIPS strips of rows through all
-// their keys, TILE_COLUMNS at a time, with an online softmax.
+// Fused attention for CPU devices: one work-item takes up to TILE_ROWS rows, in strips, through its
+// split of the keys, TILE_COLUMNS at a time, with an online softmax.
+//
+// The other -D options are those of tile.cl and cpu_tile.cl.
 #include "cpu_prefetch.cl"
 #include "cpu_strip.cl"
 

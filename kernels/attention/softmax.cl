@@ -1,4 +1,5 @@
 // Masked softmax and dropout on a slice of products, in place. Padding becomes zero.
+// A work-group takes one row. The -D option is that of reduce.cl.
 #include "slice.cl"
 
 KERNEL softmax(long first_group, SCORE_ARGUMENTS(slice_params, SOFTMAX_BUFFERS))

@@ -1,4 +1,6 @@
 // Sums and maxima over a work-group. Every work-item must call them, and all get the result.
+//
+//   SUB_GROUPS  use the reductions of cl_khr_subgroups
 #include "lanes.cl"
 
 #if defined(SUB_GROUPS) && !defined(cl_intel_subgroups) && defined(cl_khr_subgroups)

@@ -1,6 +1,9 @@
 // out = x W^T + bias for CPU devices. W was packed once into panels [n / STRIP, k, STRIP], which
 // stream through the cache; x is f32 and read in place. A work-item takes a block of rows through
 // one panel.
+//
+//   WEIGHT_TYPE  how the weights are stored
+//   ITEM_ROWS    as in cpu_tile.cl
 #include "../common/cpu_tile.cl"
 #include "params.h"
 

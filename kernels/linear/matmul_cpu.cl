@@ -1,5 +1,9 @@
 // A batched product of any layouts and types for CPU devices. A work-item takes one tile, and packs
 // both operands depth-major as it goes.
+//
+//   TILE_ROWS, TILE_COLUMNS  of the tile
+//   TILE_DEPTH               steps that are packed at a time
+//   ITEM_ROWS                as in cpu_tile.cl
 #include "../common/cpu_tile.cl"
 #include "matmul.cl"
 
