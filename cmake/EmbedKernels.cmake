@@ -23,6 +23,7 @@ endfunction()
 
 set(header "// Generated from kernels/.\n")
 set(source "${header}#include \"runtime/kernel.h\"\n")
+file(REMOVE_RECURSE "${OUTPUT}/programs")
 file(GLOB_RECURSE files "${KERNELS}/*.cl")
 foreach(path IN LISTS files)
   # A program is a file with a kernel of its own name; the others are only included.

@@ -11,6 +11,7 @@ if(CLATTN_IO)
   install(FILES include/clattn/io.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/clattn)
 endif()
 install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC PATTERN clattn.1 EXCLUDE) # the README links to it
 
 install(EXPORT clattn NAMESPACE clattn:: FILE clattnTargets.cmake DESTINATION ${package_folder})
 configure_file(cmake/clattnConfig.cmake.in clattnConfig.cmake @ONLY)

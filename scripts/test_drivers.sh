@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Runs the tests on each OpenCL implementation that is present.
-# Usage: scripts/test_drivers.sh BUILD [native|oclgrind|rusticl]...   (default: all three)
+# Usage: scripts/test_drivers.sh BUILD [native|oclgrind|rusticl|intel]...   (default: the first three)
 #
 # native    the whole suite on every device that the ICD loader lists; OCL_ICD_VENDORS adds others
 # oclgrind  the self-test under Oclgrind, also with small limits; any report fails
 # rusticl   the self-test on Mesa's Rusticl over llvmpipe
+# intel     the self-test with each kind of shuffle on Intel's CPU runtime, which INTEL_OPENCL names
 set -euo pipefail
-build=$(realpath "${1:?usage: $0 BUILD [native|oclgrind|rusticl]...}")
+build=$(realpath "${1:?usage: $0 BUILD [native|oclgrind|rusticl|intel]...}")
 shift
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -42,6 +43,15 @@ on_oclgrind() {
 on_rusticl() {
     for shape in cpu gpu; do
         CLATTN_KERNEL_SHAPE=$shape OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe "$build/clattn" selftest
+    done
+}
+
+on_intel() {
+    local kind variants
+    for kind in khr intel; do
+        variants=prefill_$kind,decode_$kind,softmax_sub_groups
+        OCL_ICD_VENDORS=${INTEL_OPENCL:?the path of libintelocl.so} CL_CONFIG_CPU_VECTORIZER_MODE=16 CLATTN_KERNEL_SHAPE=gpu \
+            CLATTN_VARIANTS=$variants "$build/clattn" selftest --json | grep "\"prefill_$kind\", \"decode_$kind\".*softmax_sub_groups"
     done
 }
 
