@@ -37,8 +37,9 @@ typedef struct clattn_attention_args {
 
 /** Creates a plan and compiles its kernels. Some compile at first use instead: small helpers (for
  * the weights output, T5's table, uniform rows and conversions), a GPU's kernels for biases, dense
- * masks and dropout, and CLBlast's. Some drivers also compile again at first launch.
- * clattn_attention_warm_up() gets that over with. */
+ * masks, dropout and unaligned rows, and CLBlast's. Some drivers also compile again at first
+ * launch. With CLATTN_CONTEXT_COMPILE_ON_USE all do. clattn_attention_warm_up() gets that over
+ * with. */
 CLATTN_API clattn_status clattn_attention_create(clattn_context *context,
                                                  const clattn_attention_desc *desc,
                                                  clattn_attention **plan);

@@ -15,7 +15,7 @@ typedef struct clattn_context clattn_context;
 /** What multiplies the matrices. Both engines take every option and give the same results. */
 typedef enum clattn_engine {
     CLATTN_ENGINE_AUTO = 0,   /**< The one that the device's tuning names. */
-    CLATTN_ENGINE_FUSED = 1,  /**< clattn's own kernels; scores stay out of global memory. */
+    CLATTN_ENGINE_FUSED = 1,  /**< clattn's own kernels, which fuse the softmax. */
     CLATTN_ENGINE_CLBLAST = 2 /**< CLBlast's batched SGEMM, chained with clattn's softmax. */
 } clattn_engine;
 
