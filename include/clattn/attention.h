@@ -19,6 +19,8 @@ typedef struct clattn_attention_desc {
     int32_t kv_dtype;     /**< The float type of `k` and `v`. Default f32, whatever `dtype` is. */
     int64_t head_size;    /**< `D`, from 1 to 16384. */
     int64_t value_size;   /**< `Dv`, likewise. Default `D`. */
+    int32_t math;         /**< A clattn_math. */
+    uint32_t reserved;    /**< Zero. */
 } clattn_attention_desc;
 
 /** The tensors of one run. Any strides work; a last stride other than 1 costs a copy. */

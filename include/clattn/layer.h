@@ -45,6 +45,8 @@ typedef struct clattn_layer_desc {
      * dropout with each run, not here. */
     const clattn_scores *scores;
     const clattn_rotary *rotary; /**< Applied to q and k; copied. NULL for none. */
+    int32_t math;                /**< A clattn_math. */
+    uint32_t reserved;           /**< Zero. */
 } clattn_layer_desc;
 
 /** Flags of clattn_layer_args. */

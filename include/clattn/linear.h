@@ -17,6 +17,8 @@ typedef struct clattn_linear_desc {
     int32_t weight_dtype; /**< The float type in which the weights are kept on the device. */
     clattn_tensor weight; /**< `[N, K]`, as PyTorch stores it; of any float type. */
     clattn_tensor bias;   /**< Optional `[N]`; kept as f32. */
+    int32_t math;         /**< A clattn_math. */
+    uint32_t reserved;    /**< Zero. */
 } clattn_linear_desc;
 
 /** Compiles the kernels and copies the weights. Weights in a buffer are read in queue order. */

@@ -12,15 +12,33 @@
 
 #define CLATTN_MAX_RANK 4 /**< Most dimensions of a tensor. */
 
-/** How elements are stored. Arithmetic is float32 whatever the storage. */
+/** How elements are stored. The types from CLATTN_Q4_0 on are GGUF's blocks. They are for weights,
+ * and CLATTN_Q8_0 for KV caches too; a clattn_tensor cannot have one. */
 typedef enum clattn_dtype {
-    CLATTN_F32 = 0,  /**< IEEE single precision. */
-    CLATTN_F16 = 1,  /**< IEEE half precision; needs no device extension. */
-    CLATTN_BF16 = 2, /**< bfloat16. */
-    CLATTN_BOOL = 3, /**< One byte; non-zero is true. */
-    CLATTN_I32 = 4,  /**< For lengths, positions and masks. */
-    CLATTN_I64 = 5   /**< Likewise. */
+    CLATTN_F32 = 0,   /**< IEEE single precision. */
+    CLATTN_F16 = 1,   /**< IEEE half precision; needs no device extension. */
+    CLATTN_BF16 = 2,  /**< bfloat16. */
+    CLATTN_BOOL = 3,  /**< One byte; non-zero is true. */
+    CLATTN_I32 = 4,   /**< For lengths, positions and masks. */
+    CLATTN_I64 = 5,   /**< Likewise. */
+    CLATTN_Q4_0 = 6,  /**< 32 elements in 18 bytes. */
+    CLATTN_Q4_1 = 7,  /**< 32 in 20. */
+    CLATTN_Q5_0 = 8,  /**< 32 in 22. */
+    CLATTN_Q5_1 = 9,  /**< 32 in 24. */
+    CLATTN_Q8_0 = 10, /**< 32 in 34. */
+    CLATTN_Q4_K = 11, /**< 256 in 144. */
+    CLATTN_Q5_K = 12, /**< 256 in 176. */
+    CLATTN_Q6_K = 13  /**< 256 in 210. */
 } clattn_dtype;
+
+/** How products are computed. Scores, the softmax and all sums have 32 bits either way. */
+typedef enum clattn_math {
+    CLATTN_MATH_EXACT = 0, /**< In float32, on the stored values. */
+    /** Where one operand is stored in 16 bits or in blocks, the other may be rounded to 16 bits or
+     * to 8-bit blocks, so that matrix units and dot products can be used. Results then differ
+     * between devices by that rounding. Backward passes and the CLBlast engine stay exact. */
+    CLATTN_MATH_FAST = 1
+} clattn_math;
 
 /** A view, which owns nothing. This struct never grows. All zeros is an absent tensor. */
 typedef struct clattn_tensor {
@@ -44,10 +62,10 @@ typedef struct clattn_tensor {
         ((const int64_t[]){__VA_ARGS__})
 #endif
 
-/** Bytes in one element; 0 for an unknown type. */
+/** Bytes in one element; 0 for blocks, and for an unknown type. */
 CLATTN_API size_t clattn_dtype_size(clattn_dtype dtype);
 
-/** "f32", "f16", "bf16", "bool", "i32" or "i64"; NULL for an unknown type. */
+/** Its name in lower case, such as "f16", "bool" or "q4_k"; NULL for an unknown type. */
 CLATTN_API const char *clattn_dtype_name(clattn_dtype dtype);
 
 /** A packed view of host memory. */

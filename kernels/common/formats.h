@@ -16,12 +16,22 @@
 #define INTEGER_FORMATS(X) \
     X(I32,  "i32",  4, 1, 4) \
     X(I64,  "i64",  5, 1, 8)
+#define BLOCK_FORMATS(X) \
+    X(Q4_0, "q4_0",  6,  32,  18) \
+    X(Q4_1, "q4_1",  7,  32,  20) \
+    X(Q5_0, "q5_0",  8,  32,  22) \
+    X(Q5_1, "q5_1",  9,  32,  24) \
+    X(Q8_0, "q8_0", 10,  32,  34) \
+    X(Q4_K, "q4_k", 11, 256, 144) \
+    X(Q5_K, "q5_k", 12, 256, 176) \
+    X(Q6_K, "q6_k", 13, 256, 210)
 // clang-format on
 
 #define ALL_FORMATS(X)                                                                             \
     FLOAT_FORMATS(X)                                                                               \
     BOOLEAN_FORMATS(X)                                                                             \
-    INTEGER_FORMATS(X)
+    INTEGER_FORMATS(X)                                                                             \
+    BLOCK_FORMATS(X)
 
 #define FORMAT_CODE(name, text, code, elements, bytes) TYPE_##name = (code),
 enum { ALL_FORMATS(FORMAT_CODE) TYPE_ABSENT = -1 };

@@ -105,8 +105,8 @@ void attention_command(session *cli)
     check_shapes(cli, args, heads, kv_heads);
 
     const int64_t *q = args->q.shape, value_size = args->v.shape[3];
-    const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype, dtype,
-                                        q[3],        value_size};
+    const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype,           dtype,
+                                        q[3],        value_size,         math_option(cli)};
     check(cli, clattn_attention_create(context(cli), &desc, &job.plan), NULL);
     at_finish(cli, release_plan, job.plan);
     read_score_tensors(cli, &job.scores);

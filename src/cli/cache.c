@@ -12,8 +12,15 @@ static void warm_head_size(session *cli, clattn_engine engine, int64_t size)
                                                     CLATTN_F32, CLATTN_SHAPE(size, size));
     const clattn_rotary rotary = {sizeof rotary, .dim = 2};
     const clattn_layer_weights weights = {sizeof weights, 0, matrix, matrix, matrix, matrix};
-    const clattn_layer_desc desc = {
-        sizeof desc, 0, engine, dtype, dtype, dtype, 1, .rotary = size > 1 ? &rotary : NULL};
+    const clattn_layer_desc desc = {sizeof desc,
+                                    0,
+                                    engine,
+                                    dtype,
+                                    stored_dtype_option(cli, "weight-dtype"),
+                                    stored_dtype_option(cli, "cache-dtype"),
+                                    1,
+                                    .math = math_option(cli),
+                                    .rotary = size > 1 ? &rotary : NULL};
     clattn_layer *layer = NULL;
     check(cli, clattn_layer_create(context(cli), &desc, &weights, &layer), NULL);
     const clattn_status status = clattn_layer_warm_up(layer);

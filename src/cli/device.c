@@ -61,6 +61,19 @@ clattn_dtype dtype_option(session *cli)
     return choice_option(cli, "dtype", (const char *[]){"f32", "f16", "bf16", NULL});
 }
 
+clattn_dtype stored_dtype_option(session *cli, const char *flag)
+{
+    const clattn_dtype types[] = {CLATTN_F32, CLATTN_F16, CLATTN_BF16, CLATTN_Q8_0, CLATTN_Q4_0};
+    const char *names[] = {
+        "f32", "f16", "bf16", "q8_0", strcmp(flag, "weight-dtype") == 0 ? "q4_0" : NULL, NULL};
+    return given(cli, flag) ? types[choice_option(cli, flag, names)] : dtype_option(cli);
+}
+
+clattn_math math_option(session *cli)
+{
+    return choice_option(cli, "math", (const char *[]){"exact", "fast", NULL});
+}
+
 void time_repeats(session *cli, void (*run)(session *, void *), void *state)
 {
     const int64_t count = integer_option(cli, "repeat", 0, 0, INT32_MAX);

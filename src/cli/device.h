@@ -12,6 +12,8 @@ const char *device_name(session *cli);
 clattn_engine engine_option(session *cli);
 const char *running_engine(session *cli, clattn_engine engine); // the name of what it stands for
 clattn_dtype dtype_option(session *cli);
+clattn_dtype stored_dtype_option(session *cli, const char *flag); // by default that of --dtype
+clattn_math math_option(session *cli);
 
 // With --repeat, times that many more calls of `run`, each to the end of its work.
 void time_repeats(session *cli, void (*run)(session *, void *), void *state);

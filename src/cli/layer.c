@@ -191,8 +191,14 @@ void layer_command(session *cli)
     int64_t shape[4] = {0, integer_option(cli, "heads", info.heads, 1, INT32_MAX)};
     check_shapes(cli, &info, shape);
     const clattn_dtype dtype = dtype_option(cli);
-    const clattn_layer_desc desc = {sizeof desc, 0,       engine_option(cli), dtype, dtype,
-                                    dtype,       shape[1]};
+    const clattn_layer_desc desc = {sizeof desc,
+                                    0,
+                                    engine_option(cli),
+                                    dtype,
+                                    stored_dtype_option(cli, "weight-dtype"),
+                                    stored_dtype_option(cli, "cache-dtype"),
+                                    shape[1],
+                                    .math = math_option(cli)};
     check(cli, clattn_checkpoint_load(checkpoint, index, context(cli), &desc, &job.layer), "model");
     at_finish(cli, release_layer, job.layer);
     read_score_tensors(cli, &job.scores);

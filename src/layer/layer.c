@@ -71,8 +71,9 @@ static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
         return;
     layer->heads = desc->heads;
     layer->kv_heads = kv_heads;
-    layer->cached.desc = (clattn_attention_desc){
-        0, desc->engine, desc->dtype, desc->cache_dtype, head_size, value_size};
+    layer->cached.desc =
+        (clattn_attention_desc){0,         desc->engine, desc->dtype, desc->cache_dtype,
+                                head_size, value_size,   desc->math,  desc->reserved};
     cla_projection *projections = layer->projections;
     projections[CLA_Q] =
         (cla_projection){.inputs = weights[CLA_Q].shape[3], .outputs = desc->heads * head_size};
@@ -87,26 +88,25 @@ static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
 
 static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtype)
 {
-    const clattn_engine engine = layer->cached.desc.engine;
+    const clattn_attention_desc *attention = &layer->cached.desc;
+    const cla_projection_kind kind = {attention->engine, dtype, attention->dtype, attention->math};
     cla_projection *projections = layer->projections;
     const int64_t inputs = projections[CLA_Q].inputs;
     // CLBlast cannot read a part of a buffer, so its three stay apart.
-    if (engine == CLATTN_ENGINE_FUSED && projections[CLA_K].inputs == inputs &&
+    if (kind.engine == CLATTN_ENGINE_FUSED && projections[CLA_K].inputs == inputs &&
         projections[CLA_V].inputs == inputs) {
         int64_t outputs = 0;
         for (int i = CLA_Q; i <= CLA_V; i++) {
             layer->first_output[i] = outputs;
             outputs += ROUND_UP(projections[i].outputs, CLA_PROJECTION_STEP);
         }
-        layer->joint =
-            cla_projection_create(call, engine, dtype, layer->cached.desc.dtype, inputs, outputs);
+        layer->joint = cla_projection_create(call, &kind, inputs, outputs);
     }
     for (int i = 0; i < CLA_PROJECTIONS; i++)
         projections[i] =
             i != CLA_O && layer->joint.outputs
                 ? cla_projection_part(&layer->joint, layer->first_output[i], projections[i].outputs)
-                : cla_projection_create(call, engine, dtype, layer->cached.desc.dtype,
-                                        projections[i].inputs, projections[i].outputs);
+                : cla_projection_create(call, &kind, projections[i].inputs, projections[i].outputs);
 }
 
 static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_layer *layer)

@@ -32,9 +32,10 @@ void cla_expect_answer(cla_call *call, const cla_choice *choice, const cla_view 
     double largest = 0;
     for (int64_t i = 0; i < count && cla_ok(call); i++)
         largest = fmax(largest, fabs(expected[i]));
+    const double tolerance = choice->variant->needs & CLA_FAST_ARITHMETIC ? 1e-2 : 1e-4;
     // Rounding stays far below this, and a misplaced element goes far above it.
     for (int64_t i = 0; i < count && cla_ok(call); i++)
-        cla_ensure(call, fabs(got[i] - expected[i]) <= 1e-4 * largest, CLATTN_WRONG_RESULT,
+        cla_ensure(call, fabs(got[i] - expected[i]) <= tolerance * largest, CLATTN_WRONG_RESULT,
                    "%s gave %g for element %" PRId64 " of its check on %s; the answer is %g",
                    choice->variant->name, got[i], i, call->context->device.info.name, expected[i]);
     free(got);

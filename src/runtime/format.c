@@ -14,8 +14,10 @@ ALL_FORMATS(SAME_CODE)
 #define FLOAT_ROW(...) ROW(CLA_FLOAT_FORMAT, __VA_ARGS__)
 #define BOOLEAN_ROW(...) ROW(CLA_BOOLEAN_FORMAT, __VA_ARGS__)
 #define INTEGER_ROW(...) ROW(CLA_INTEGER_FORMAT, __VA_ARGS__)
+#define BLOCK_ROW(...) ROW(CLA_BLOCK_FORMAT, __VA_ARGS__)
 static const cla_format formats[] = {
     FLOAT_FORMATS(FLOAT_ROW) BOOLEAN_FORMATS(BOOLEAN_ROW) INTEGER_FORMATS(INTEGER_ROW)
+    BLOCK_FORMATS(BLOCK_ROW)
 };
 // clang-format on
 
@@ -36,7 +38,7 @@ bool cla_has_class(int32_t dtype, cla_format_class kind)
 size_t clattn_dtype_size(clattn_dtype dtype)
 {
     const cla_format *format = cla_format_of((int32_t)dtype);
-    return format ? (size_t)(format->block_bytes / format->block_elements) : 0;
+    return format && format->block_elements == 1 ? (size_t)format->block_bytes : 0;
 }
 
 const char *clattn_dtype_name(clattn_dtype dtype)

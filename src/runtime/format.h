@@ -5,7 +5,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { CLA_FLOAT_FORMAT, CLA_BOOLEAN_FORMAT, CLA_INTEGER_FORMAT } cla_format_class;
+typedef enum {
+    CLA_FLOAT_FORMAT,
+    CLA_BOOLEAN_FORMAT,
+    CLA_INTEGER_FORMAT,
+    CLA_BLOCK_FORMAT
+} cla_format_class;
 
 typedef struct {
     int32_t dtype;

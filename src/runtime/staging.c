@@ -44,7 +44,9 @@ static bool elements_are_distinct(const cla_view *view)
 static bool check_type(cla_call *call, int32_t dtype, const char *name, int use)
 {
     const char *type = clattn_dtype_name(dtype);
-    if (!cla_require(call, type, "%s has dtype %d, which is no clattn_dtype", name, dtype))
+    if (!cla_require(call, type, "%s has dtype %d, which is no clattn_dtype", name, dtype) ||
+        !cla_require(call, !cla_has_class(dtype, CLA_BLOCK_FORMAT),
+                     "%s is %s, and a tensor cannot hold blocks", name, type))
         return false;
     if (use & CLA_INTEGERS)
         return cla_require(call, cla_has_class(dtype, CLA_INTEGER_FORMAT),

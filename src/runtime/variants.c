@@ -41,8 +41,9 @@ static void name_variant(cla_call *call, clattn_context *context, const char *na
             cla_ensure(call, is_supported(context, variant), CLATTN_UNSUPPORTED,
                        "%s cannot run the variant %s, which needs %s", context->device.info.name,
                        variant->name,
-                       variant->shape == context->shape ? cla_capability_name(variant->needs)
-                                                        : "the other kernel shape");
+                       variant->shape == context->shape
+                           ? cla_capability_name(variant->needs & ~context->device.capabilities)
+                           : "the other kernel shape");
             return;
         }
         snprintf(known + strlen(known), sizeof known - strlen(known), ", %s", variant->name);
@@ -67,7 +68,7 @@ void cla_variants_select(cla_call *call, clattn_context *context, const char *na
 }
 
 // Variants are tried from the highest rank down, and within a rank in the table's order.
-enum { NOT_OFFERED, OFFERED, TUNED, NAMED };
+enum { NOT_OFFERED, OFFERED, TUNED, FASTER, NAMED };
 
 static const cla_case_tuning untuned;
 
@@ -75,7 +76,8 @@ static const cla_case_tuning *tuning_for(const clattn_context *context, const cl
 {
     const cla_operation *operation = choice->operation;
     const cla_request *request = &choice->request;
-    if (!operation->tuning_case || context->shape != CLATTN_KERNEL_SHAPE_GPU)
+    if (!operation->tuning_case || choice->variant->needs & CLA_FAST_ARITHMETIC ||
+        context->shape != CLATTN_KERNEL_SHAPE_GPU)
         return &untuned;
     return &context->tuning
                 .cases[operation->tuning_case(request)][request->stored_dtype != CLATTN_F32];
@@ -93,12 +95,19 @@ void cla_tune_tile(const cla_fitting *fitting, int most_item_rows, cla_tile *til
 static int rank_of(const clattn_context *context, const cla_choice *choice)
 {
     const cla_variant *variant = choice->variant;
+    const bool fast = variant->needs & CLA_FAST_ARITHMETIC;
+    if (fast && !choice->request.fast)
+        return NOT_OFFERED;
     if (context->variants[number_of(choice->operation, variant)].named)
         return NAMED;
-    const bool allowed =
-        !variant->needs || (!context->portable_only && context->tuning.gpu_sub_groups);
-    if (!allowed || !is_supported(context, variant))
+    const unsigned ruled_out =
+        context->portable_only
+            ? ~0U
+            : CLA_EMULATION | (context->tuning.gpu_sub_groups ? 0 : CLA_EXCHANGES);
+    if (variant->needs & ruled_out || !is_supported(context, variant))
         return NOT_OFFERED;
+    if (fast)
+        return FASTER;
     return variant->number && variant->number == tuning_for(context, choice)->variant ? TUNED
                                                                                       : OFFERED;
 }

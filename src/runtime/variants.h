@@ -2,8 +2,8 @@
 //
 // An operation has an ordered table of variants, in which each shape has a portable row.
 // The first row that the device can build is taken, unless the user or the tuning names another.
-// Unless it is portable, it must first give a
-// known answer on the device.
+// Rows that need fast arithmetic serve only requests that allow it, and then come before the
+// tuning's. Unless it is portable, it must first give a known answer on the device.
 #ifndef CLA_VARIANTS_H
 #define CLA_VARIANTS_H
 
@@ -18,6 +18,7 @@ typedef struct {
     int32_t head_size, value_size;
     int32_t panel_width; // of packed weights; 0 while they have none yet
     int32_t form;        // which of the operation's programs
+    int32_t fast;        // CLATTN_MATH_FAST
 } cla_request;
 
 // How a kernel divides its work. It gets the fields up to item_rows, and panel_width, as -D options

@@ -1,5 +1,6 @@
 #include "runtime/view.h"
 
+#include "runtime/descriptor.h"
 #include "runtime/memory.h"
 
 #include <inttypes.h>
@@ -190,6 +191,13 @@ bool cla_expect_float_type(cla_call *call, int32_t dtype, const char *name)
     return cla_require(
         call, cla_has_class(dtype, CLA_FLOAT_FORMAT), "%s is %s (%d); expected f32, f16 or bf16",
         name, clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype", dtype);
+}
+
+bool cla_expect_math(cla_call *call, int32_t math, uint32_t reserved)
+{
+    return cla_require(call, math == CLATTN_MATH_EXACT || math == CLATTN_MATH_FAST,
+                       "math is %d, not a clattn_math", math) &&
+           cla_known_flags(call, reserved, 0, "desc->reserved");
 }
 
 bool cla_expect_matrix(cla_call *call, const cla_view *view, const char *axes)

@@ -62,9 +62,9 @@ static cla_operand lse_output(cla_trial *trial, const cla_attention_case *spec)
 static attention_state prepare(cla_trial *trial, const cla_attention_case *spec)
 {
     attention_state state = {.args.struct_size = sizeof state.args};
-    const clattn_attention_desc desc = {sizeof desc,     cla_trial_engine(trial),
-                                        spec->dtype,     cla_kv_dtype(spec),
-                                        spec->head_size, spec->value_size};
+    const clattn_attention_desc desc = {
+        sizeof desc,     cla_trial_engine(trial), spec->dtype, cla_kv_dtype(spec),
+        spec->head_size, spec->value_size,        spec->math};
     cla_try(trial, clattn_attention_create(cla_trial_context(trial), &desc, &state.plan));
     cla_trial_defer(trial, release_plan, state.plan);
     state.scores = cla_random_scores(trial, spec, &state.reference);

@@ -44,8 +44,8 @@ void cla_linear_trial(cla_trial *trial, const void *spec)
     cla_operand out = cla_operand_output(
         trial,
         (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->outputs), own->gaps});
-    const clattn_linear_desc desc = {sizeof desc,   0,          cla_trial_engine(trial), own->dtype,
-                                     weight.tensor, bias.tensor};
+    const clattn_linear_desc desc = {
+        sizeof desc, 0, cla_trial_engine(trial), own->dtype, weight.tensor, bias.tensor, own->math};
     clattn_linear *linear = NULL;
     cla_try(trial, clattn_linear_create(cla_trial_context(trial), &desc, &linear));
     cla_trial_defer(trial, release_linear, linear);
@@ -77,8 +77,8 @@ static void create_layer(cla_trial *trial, cla_layer_state *state)
                                             biases[0].tensor,      biases[1].tensor,
                                             biases[2].tensor,      biases[3].tensor};
     const clattn_layer_desc desc = {
-        sizeof desc,        0,           cla_trial_engine(trial), size->dtype, size->dtype,
-        cla_kv_dtype(size), size->heads, .rotary = spec->rotary};
+        sizeof desc,        0,           cla_trial_engine(trial), size->dtype,       size->dtype,
+        cla_kv_dtype(size), size->heads, .rotary = spec->rotary,  .math = size->math};
     cla_try(trial,
             clattn_layer_create(cla_trial_context(trial), &desc, &state->weights, &state->layer));
     cla_trial_defer(trial, release_layer, state->layer);

@@ -46,6 +46,7 @@ typedef struct {
     bool fixed_tables; // ask for no gradient of a bias or another table
     bool mixed;        // keys and values, or a layer's cache, have the coarser type `kv_dtype`
     clattn_dtype kv_dtype;
+    clattn_math math;
     // Instead of random values.
     double dropout;
     const double *lengths;
@@ -73,6 +74,7 @@ typedef struct {
     int64_t rows, inputs, outputs;
     clattn_dtype dtype;
     bool gaps;
+    clattn_math math;
 } cla_linear_case;
 
 typedef struct {

@@ -85,7 +85,8 @@ static void add_variants(clattn_context *context, const char *operation, cla_exp
     for (size_t i = 0; i < clattn_variant_count() && count < CLA_MAX_CANDIDATES; i++) {
         clattn_variant_info info = {sizeof info};
         if (clattn_variant_describe(context, i, &info) == CLATTN_OK &&
-            info.flags & CLATTN_VARIANT_SUPPORTED && strcmp(info.operation, operation) == 0)
+            info.flags & CLATTN_VARIANT_SUPPORTED && info.number &&
+            strcmp(info.operation, operation) == 0)
             experiment->candidates[count++][0] = info.number;
     }
 }

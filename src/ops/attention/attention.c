@@ -26,6 +26,7 @@ void cla_attention_prepare(cla_call *call, cla_attention_plan *plan)
     clattn_attention_desc *desc = &plan->desc;
     desc->value_size = desc->value_size ? desc->value_size : desc->head_size;
     desc->engine = (int32_t)cla_choose_engine(call, desc->engine);
+    cla_expect_math(call, desc->math, desc->reserved);
     cla_expect_float_type(call, desc->dtype, "dtype");
     cla_expect_float_type(call, desc->kv_dtype, "the dtype of keys and values");
     if (!check_head_size(call, desc->head_size, "the head size") ||

@@ -48,16 +48,17 @@ void cla_fused_prepare(cla_call *call, cla_attention_plan *plan)
 {
     const clattn_attention_desc *desc = &plan->desc;
     const cla_request request = {desc->dtype, desc->kv_dtype, (int32_t)desc->head_size,
-                                 (int32_t)desc->value_size};
+                                 (int32_t)desc->value_size, .fast = desc->math};
     choose(call, plan, request, INT64_MAX);
     choose(call, plan, request, 1);
     cla_kernel_prepare(call, &cla_source_combine_splits);
 }
 
-const cla_choice *cla_fused_choose(cla_call *call, const cla_problem *problem)
+const cla_choice *cla_fused_choose(cla_call *call, const cla_problem *problem, clattn_math math)
 {
-    return choose(call, problem->plan, cla_request_of(problem),
-                  problem->scores.params.group * problem->q.shape[2]);
+    cla_request request = cla_request_of(problem);
+    request.fast = math;
+    return choose(call, problem->plan, request, problem->scores.params.group * problem->q.shape[2]);
 }
 
 int32_t cla_rows_per_tile(const cla_call *call, const cla_tile *tile, const cla_problem *problem)
@@ -184,7 +185,7 @@ void cla_fused_attend(cla_call *call, const cla_problem *given)
 {
     const int mark = cla_scratch_mark(call);
     cla_problem contiguous = cla_contiguous_inputs(call, given);
-    const cla_choice *choice = cla_fused_choose(call, &contiguous);
+    const cla_choice *choice = cla_fused_choose(call, &contiguous, given->plan->desc.math);
     if (!choice) {
         cla_scratch_rewind(call, mark);
         cla_attend_in_slices(call, given, cla_matmul);

@@ -42,7 +42,7 @@ const int *cla_key_passes(const cla_tile *tile, const cla_request *request);
 
 // The forward kernel for a problem whose rows are all contiguous. NULL if no variant can serve it,
 // and after a failure.
-const cla_choice *cla_fused_choose(cla_call *call, const cla_problem *problem);
+const cla_choice *cla_fused_choose(cla_call *call, const cla_problem *problem, clattn_math math);
 
 // Runs that kernel. `totals` may be absent.
 void cla_fused_launch(cla_call *call, const cla_choice *choice, const cla_problem *problem,

@@ -43,7 +43,8 @@ static backward_job begin_job(cla_call *call, const cla_problem *given, const cl
         forward.out = cla_view_scratch(call, CLATTN_F32, out, "out");
         forward.lse = (cla_view){0};
         totals = cla_row_totals(call, &forward.out, 1);
-        cla_fused_launch(call, cla_fused_choose(call, &forward), &forward, &totals);
+        cla_fused_launch(call, cla_fused_choose(call, &forward, CLATTN_MATH_EXACT), &forward,
+                         &totals);
     }
     job.params = (backward_params){cla_fused_params(&forward), cla_view_params(&job.out_grad)};
     job.params.forward.aligned &= cla_suits_everyday_form(&job.out_grad);

@@ -51,8 +51,8 @@ clattn_status clattn_tensor_upload(clattn_context *context, const clattn_tensor 
     cla_begin(&call, context, NULL);
     const cla_view layout = cla_describe(&call, source, "source", CLA_ANY_TYPE);
     if (cla_given(&call, tensor) &&
-        cla_require(&call, clattn_dtype_name(dtype), "dtype is %d, which is no clattn_dtype",
-                    (int)dtype)) {
+        cla_require(&call, clattn_dtype_size(dtype),
+                    "dtype is %d, which is no clattn_dtype of a tensor", (int)dtype)) {
         made = cla_view_packed(NULL, dtype, layout.shape, layout.name);
         if (source->host && same_bytes(&layout, &made)) {
             made.buffer =

@@ -18,6 +18,7 @@ clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_
     cla_begin(&call, context, NULL);
     cla_read(&call, desc, &own);
     cla_known_flags(&call, own.flags, 0, "desc->flags");
+    cla_expect_math(&call, own.math, own.reserved);
     cla_expect_float_type(&call, own.weight_dtype, "weight_dtype");
     const clattn_engine engine = cla_choose_engine(&call, own.engine);
     const cla_view weight = cla_bind(&call, &own.weight, "weight", CLA_IN);
@@ -27,8 +28,9 @@ clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_
     clattn_linear *made = cla_given(&call, linear) ? cla_allocate(&call, 1, sizeof *made) : NULL;
     if (made) {
         made->context = cla_context_retain(context);
-        made->projection = cla_projection_create(&call, engine, own.weight_dtype, own.weight_dtype,
-                                                 weight.shape[3], weight.shape[2]);
+        made->projection = cla_projection_create(
+            &call, &(cla_projection_kind){engine, own.weight_dtype, own.weight_dtype, own.math},
+            weight.shape[3], weight.shape[2]);
         cla_projection_store(&call, &made->projection, &weight, &bias);
     }
     if (cla_end(&call) != CLATTN_OK)

@@ -33,10 +33,10 @@ static const cla_choice *choose(cla_call *call, cla_projection *projection, int3
                                 int64_t rows)
 {
     cla_request request = {x_dtype, projection->weights.dtype,
-                           .panel_width = projection->panel_width};
+                           .panel_width = projection->panel_width, .fast = projection->kind.math};
     while (rows > most_rows[request.form])
         request.form++;
-    if (x_dtype != CLATTN_F32 && (x_dtype != projection->x_dtype ||
+    if (x_dtype != CLATTN_F32 && (x_dtype != projection->kind.x_dtype ||
                                   !cla_can_serve(call->context, &cla_op_linear, &request, NULL)))
         request.dtype = CLATTN_F32;
     return cla_resolve(call, &projection->kernels[request.dtype != CLATTN_F32][request.form],
@@ -46,7 +46,7 @@ static const cla_choice *choose(cla_call *call, cla_projection *projection, int3
 void cla_panels_prepare(cla_call *call, cla_projection *projection)
 {
     for (int form = 0; form < CLA_ROW_CLASSES; form++)
-        choose(call, projection, projection->x_dtype, most_rows[form]);
+        choose(call, projection, projection->kind.x_dtype, most_rows[form]);
 }
 
 // For a variant that leaves it to the host: a tile's rows of x stay in a CPU's second-level cache

@@ -8,16 +8,16 @@
 
 enum { MAX_INPUTS = 1 << 29 };
 
-cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype,
-                                     int32_t x_dtype, int64_t inputs, int64_t outputs)
+cla_projection cla_projection_create(cla_call *call, const cla_projection_kind *kind,
+                                     int64_t inputs, int64_t outputs)
 {
-    cla_projection made = {
-        .engine = engine, .inputs = inputs, .outputs = outputs, .x_dtype = x_dtype};
+    cla_projection made = {*kind, inputs, outputs};
+    const int32_t dtype = kind->dtype;
     if (!cla_ensure(call, inputs < MAX_INPUTS, CLATTN_UNSUPPORTED,
                     "a weight has %" PRId64 " columns; the limit is 2^29", inputs))
         return made;
     const int64_t padded = ROUND_UP(outputs, CLA_PROJECTION_STEP);
-    if (engine == CLATTN_ENGINE_CLBLAST) {
+    if (kind->engine == CLATTN_ENGINE_CLBLAST) {
         made.weights = cla_view_create(
             call, dtype, CLA_SHAPE(1, 1, outputs, ROUND_UP(inputs, CLA_BLAS_DEPTH_STEP)), "weight");
         cla_kernel_prepare(call, &cla_source_add_dropout);
@@ -123,7 +123,7 @@ void cla_projection_warm_up(cla_call *call, cla_projection *projection)
 {
     const int64_t counts[CLA_ROW_CLASSES] = {1, 2, 9, 65};
     for (int i = 0; i < 2 * CLA_ROW_CLASSES; i++) {
-        const int32_t dtype = i % 2 ? projection->x_dtype : CLATTN_F32;
+        const int32_t dtype = i % 2 ? projection->kind.x_dtype : CLATTN_F32;
         const cla_view x = cla_view_create(call, dtype,
                                            CLA_SHAPE(1, 1, counts[i / 2], projection->inputs), "x"),
                        out = cla_view_create(
@@ -159,7 +159,7 @@ void cla_project_backward(cla_call *call, const cla_projection *projection, cons
     const int mark = cla_scratch_mark(call);
     cla_view upstream = cla_input_as(call, out_grad, out_grad->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&upstream);
-    cla_product *product = cla_product_of(projection->engine);
+    cla_product *product = cla_product_of(projection->kind.engine);
     if (cla_present(x_grad)) {
         const cla_view weights = cla_transposed(plain_weights(call, projection));
         cla_view rows = *x_grad;

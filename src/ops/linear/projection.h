@@ -13,17 +13,23 @@ enum { CLA_ONE_ROW, CLA_FEW_ROWS, CLA_SOME_ROWS, CLA_MANY_ROWS, CLA_ROW_CLASSES 
 
 typedef struct {
     clattn_engine engine;
+    int32_t dtype;   // of the weights
+    int32_t x_dtype; // what x mostly is, if not f32
+    clattn_math math;
+} cla_projection_kind;
+
+typedef struct {
+    cla_projection_kind kind;
     int64_t inputs, outputs;
     int panel_width;  // 0 on the CLBlast engine
     cla_view weights; // [1, panels, padded inputs, panel_width], or [1, 1, outputs, padded inputs]
     cla_view bias;    // f32, padded to the step; zeros if there is none
-    int32_t x_dtype;  // what x mostly is, if not f32
     const cla_choice *kernels[2][CLA_ROW_CLASSES]; // resolved so far, for x of f32 and of that
 } cla_projection;
 
 // Compiles the kernels and allocates zeroed weights. Release it even after a failure.
-cla_projection cla_projection_create(cla_call *call, clattn_engine engine, int32_t dtype,
-                                     int32_t x_dtype, int64_t inputs, int64_t outputs);
+cla_projection cla_projection_create(cla_call *call, const cla_projection_kind *kind,
+                                     int64_t inputs, int64_t outputs);
 void cla_projection_release(const cla_projection *projection);
 
 // Some of the outputs, sharing the memory of the whole.
