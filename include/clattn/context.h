@@ -71,11 +71,13 @@ typedef struct clattn_context_desc {
     clattn_log_fn log; /**< Default: no log. */
     void *log_user;    /**< Passed to `log`; must outlive the context and its objects. */
     /** Names from variants.h, with commas between them. These are preferred, and it is an error if
-     * the device cannot run one. "portable" rules out all others that need more than OpenCL 1.2.
-     * Default: `CLATTN_VARIANTS`, else the best that the device has. */
+     * the device cannot run one. "portable" rules out all others that need more than OpenCL 1.2; it
+     * is the only name that every version has. Default: `CLATTN_VARIANTS`, else the best that the
+     * device has. */
     const char *variants;
     clattn_launch_fn on_launch; /**< Default: none. */
-    void *on_launch_user; /**< Passed to `on_launch`; must outlive the context and its objects. */
+    void *on_launch_user;   /**< Passed to `on_launch`; must outlive the context and its objects. */
+    void *reserved_pointer; /**< NULL. */
 } clattn_context_desc;
 
 /** What a context has done so far. Set `struct_size`; the library fills in the rest. */

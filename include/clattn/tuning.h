@@ -34,7 +34,8 @@ enum clattn_tune_flags {
 };
 
 /** Hears which parameter is tried next, and the `share` of the search that is done, from 0 to 1. It
- * is called on the thread of clattn_tune(). Return non-zero to end the search. */
+ * is called on the thread of clattn_tune(). It may call the library, but not on that context.
+ * Return non-zero to end the search. */
 typedef int (*clattn_tune_fn)(void *user, const char *parameter, double share);
 
 /** How to search. */

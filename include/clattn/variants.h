@@ -23,7 +23,7 @@ enum clattn_variant_flags {
 typedef struct clattn_variant_info {
     uint32_t struct_size; /**< `sizeof(clattn_variant_info)` */
     uint32_t flags;       /**< clattn_variant_flags */
-    char name[64]; /**< Such as "prefill_gpu". It stays in later versions; its index may not. */
+    char name[64]; /**< Such as "prefill_gpu". Later versions may replace kernels, names and all. */
     char operation[32]; /**< Such as "prefill". */
     uint32_t number;    /**< What a tuning parameter calls it within its operation, or 0. */
 } clattn_variant_info;

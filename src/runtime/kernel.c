@@ -5,9 +5,23 @@
 #include <string.h>
 
 enum { PLAIN_GROUP_SIZE = 64 };
+#define TOO_LARGE "%s cannot run %s with %d work-items"
 
-// Stands in the disk cache for a program that gave a wrong answer.
-static const unsigned char rejected[] = "rejected";
+// These stand in the disk cache for a program that gave a wrong answer, or passed the device's
+// limits.
+static const char rejected[] = "rejected", too_large[sizeof rejected] = "too big";
+
+static bool is_mark(const unsigned char *binary, size_t size, const char *mark)
+{
+    return size == sizeof rejected && memcmp(binary, mark, size) == 0;
+}
+
+static void store_mark(const clattn_context *context, const cla_kernel *kernel, const char *mark)
+{
+    if (context->cache_folder.text[0])
+        cla_disk_cache_store(context->cache_folder.text, kernel->key, (const unsigned char *)mark,
+                             sizeof rejected);
+}
 
 int cla_lanes(const clattn_context *context)
 {
@@ -40,9 +54,12 @@ static void load_binary(cla_call *call, cla_kernel *kernel)
     size_t size = 0;
     unsigned char *binary = cla_disk_cache_load(context->cache_folder.text, kernel->key, &size);
     const unsigned char *binaries[] = {binary};
-    if (binary && cla_ensure(call, size != sizeof rejected || memcmp(binary, rejected, size) != 0,
-                             CLATTN_WRONG_RESULT, "%s gave a wrong answer on %s in an earlier run",
-                             kernel->source->name, context->device.info.name))
+    if (binary &&
+        cla_ensure(call, !is_mark(binary, size, too_large), CLATTN_UNSUPPORTED, TOO_LARGE,
+                   context->device.info.name, kernel->source->name, kernel->group_size) &&
+        cla_ensure(call, !is_mark(binary, size, rejected), CLATTN_WRONG_RESULT,
+                   "%s gave a wrong answer on %s in an earlier run", kernel->source->name,
+                   context->device.info.name))
         kernel->program = clCreateProgramWithBinary(context->cl, 1, &context->device_id, &size,
                                                     binaries, NULL, NULL);
     free(binary);
@@ -141,8 +158,8 @@ static bool check_limits(cla_call *call, const cla_kernel *kernel)
     return cla_ensure(call,
                       group_size >= (size_t)kernel->group_size &&
                           local_bytes <= context->device.info.local_memory_bytes,
-                      CLATTN_UNSUPPORTED, "%s cannot run %s with %d work-items",
-                      context->device.info.name, kernel->source->name, kernel->group_size);
+                      CLATTN_UNSUPPORTED, TOO_LARGE, context->device.info.name,
+                      kernel->source->name, kernel->group_size);
 }
 
 bool cla_may_be_too_large(const cla_call *call)
@@ -175,6 +192,8 @@ cla_kernel *cla_kernel_build(cla_call *call, const cla_source *source, int lanes
     if (cla_ok(call) && !kernel->handle)
         compile(call, kernel);
     if (!check_limits(call, kernel)) {
+        if (kernel->handle && call->status == CLATTN_UNSUPPORTED)
+            store_mark(context, kernel, too_large);
         cla_kernels_free(kernel);
         return NULL;
     }
@@ -195,8 +214,8 @@ void cla_kernel_keep(cla_call *call, cla_kernel *kernel)
 void cla_kernel_reject(cla_call *call, cla_kernel *kernel)
 {
     clattn_context *context = call->context;
-    if (call->status == CLATTN_WRONG_RESULT && context->cache_folder.text[0])
-        cla_disk_cache_store(context->cache_folder.text, kernel->key, rejected, sizeof rejected);
+    if (call->status == CLATTN_WRONG_RESULT)
+        store_mark(context, kernel, rejected);
     cla_kernel **link = &context->kernels;
     while (*link != kernel)
         link = &(*link)->next;
@@ -207,10 +226,14 @@ void cla_kernel_reject(cla_call *call, cla_kernel *kernel)
 
 const cla_kernel *cla_kernel_plain(cla_call *call, const cla_source *source)
 {
+    return cla_ok(call) ? cla_kernel_of_width(call, source, cla_lanes(call->context)) : NULL;
+}
+
+const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, int lanes)
+{
     if (!cla_ok(call))
         return NULL;
     const clattn_context *context = call->context;
-    const int lanes = cla_lanes(context);
     for (const cla_kernel *known = context->kernels; known; known = known->next)
         if (known->source == source && known->lanes == lanes)
             return known;

@@ -47,7 +47,10 @@ bool cla_may_be_too_large(const cla_call *call);
 // A small kernel that has no options and no variants, and suits both shapes.
 const cla_kernel *cla_kernel_plain(cla_call *call, const cla_source *source);
 
-// Builds that kernel now, unless the context compiles at first use.
+// The same with vectors of another width.
+const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, int lanes);
+
+// Builds a plain kernel now, unless the context compiles at first use.
 void cla_kernel_prepare(cla_call *call, const cla_source *source);
 
 void cla_kernels_free(cla_kernel *list);

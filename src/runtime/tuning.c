@@ -18,7 +18,7 @@ typedef struct {
     size_t offset;
     int32_t lowest, highest;
     bool power_of_two;
-    bool optional; // it may also be 0, and is then not saved
+    bool optional; // it may also be 0, and is not saved if that is its default too
 } parameter;
 
 // clang-format off
@@ -171,11 +171,12 @@ clattn_status clattn_tuning_save(clattn_context *context, char *path, size_t cap
     cla_call call;
     if (!cla_lock(&call, context))
         return cla_unlock(&call);
+    cla_tuning defaults = cla_tuning_defaults(&context->device);
     char text[64 * (CLA_COUNT(parameters) + 1)];
     size_t used = (size_t)snprintf(text, sizeof text, "%s %d\n", file_tag, FILE_VERSION);
     for (size_t i = 0; i < CLA_COUNT(parameters); i++) {
         const int32_t value = *field(&context->tuning, &parameters[i]);
-        if (value != 0 || !parameters[i].optional)
+        if (value != 0 || *field(&defaults, &parameters[i]) != 0 || !parameters[i].optional)
             used += (size_t)snprintf(text + used, sizeof text - used, "%s %d\n", parameters[i].name,
                                      value);
     }

@@ -200,7 +200,9 @@ static cla_kernel *build_tile(cla_call *call, const cla_choice *choice)
 static void try_variant(cla_call *call, cla_choice *choice)
 {
     cla_kernel *kernel = build_tile(call, choice);
+    // A variant that does not build has a better stand-in than its own smaller tiles.
     while (!kernel && cla_may_be_too_large(call) &&
+           !(choice->variant->needs && call->status == CLATTN_BUILD_FAILED) &&
            fit_tile(call->context, choice, choice->tile.group_size / 2)) {
         call->status = CLATTN_OK;
         kernel = build_tile(call, choice);
@@ -208,7 +210,10 @@ static void try_variant(cla_call *call, cla_choice *choice)
     choice->kernel = kernel;
     if (!kernel || kernel->kept)
         return;
-    if (choice->variant->needs) {
+    if (choice->variant->needs &&
+        cla_ensure(call, choice->operation->check, CLATTN_UNSUPPORTED,
+                   "the operation %s has no known answer yet, so its variants must be portable",
+                   choice->operation->name)) {
         cla_aside aside;
         if (cla_begin_aside(call, &aside))
             choice->operation->check(&aside.call, choice);

@@ -52,12 +52,20 @@ static double measure(search *state, const cla_experiment *which, const int64_t 
     return seconds;
 }
 
+static bool is_clblasts_own(const cla_experiment *which, const int64_t *values)
+{
+    return which->engine == CLATTN_ENGINE_CLBLAST && values[0] == 0;
+}
+
 static void run_experiment(search *state, const cla_experiment *which)
 {
     int64_t best[CLA_MAX_NAMES] = {0};
     for (int i = 0; i < CLA_MAX_NAMES && which->names[i][0]; i++)
         clattn_tuning_get(state->context, which->names[i], &best[i]);
+    // CLBlast's own parameters cannot come back in this process, so their time is not taken again.
     double best_time = measure(state, which, best);
+    int64_t fastest[CLA_MAX_NAMES] = {0};
+    double fastest_time = INFINITY;
     for (int c = 0; c < CLA_MAX_CANDIDATES && which->candidates[c][0] && goes_on(state, which);
          c++) {
         const int64_t *values = which->candidates[c];
@@ -70,12 +78,19 @@ static void run_experiment(search *state, const cla_experiment *which)
             cla_log(state->context, "tuning: rejected %s %d: %s", which->names[0], (int)values[0],
                     clattn_last_error());
         }
+        if (time < fastest_time) {
+            fastest_time = time;
+            memcpy(fastest, values, sizeof fastest);
+        }
         // The best is timed again, so that a busy moment cannot have flattered the candidate.
-        if (time < CLEAR_GAIN * best_time && time < CLEAR_GAIN * measure(state, which, best)) {
+        if (time < CLEAR_GAIN * best_time &&
+            (is_clblasts_own(which, best) || time < CLEAR_GAIN * measure(state, which, best))) {
             best_time = time;
             memcpy(best, values, sizeof best);
         }
     }
+    if (is_clblasts_own(which, best)) // the last candidate may have been wrong
+        apply(state, which, fastest);
     apply(state, which, best);
 }
 
