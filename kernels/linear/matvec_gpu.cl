@@ -13,9 +13,8 @@
 
 #define EACH PIECE_ELEMENTS(BYTES_OF(WEIGHT_TYPE))
 #define FOURS PIECE_FOURS(BYTES_OF(WEIGHT_TYPE))
-#define ACROSS (TILE_COLUMNS / EACH)
-#define DOWN (TILE_ROWS / ITEM_ROWS)
-#define SLICES (GROUP_SIZE / (ACROSS * DOWN))
+#include "slices.cl"
+
 #define STEPS PIECE_ELEMENTS(BYTES_OF(X_TYPE)) // of k in one turn
 
 INLINE void add_steps(float4 *sums, global const char *const *x, global const char *weights, uint k)
@@ -39,29 +38,18 @@ INLINE void add_steps(float4 *sums, global const char *const *x, global const ch
     }
 }
 
-INLINE float4 add_up(local const float4 *parts, int count, int step)
-{
-    float4 total = 0;
-    UNROLL_BY(4)
-    for (int i = 0; i < count; i++)
-        total += parts[i * step];
-    return total;
-}
-
 KERNEL matvec_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
 {
-    const linear_tile tile = locate_tile(&p, GROUP_ID);
-    const int place = LOCAL_ID % (ACROSS * DOWN), slice = LOCAL_ID / (ACROSS * DOWN);
-    const long row = tile.row + place / ACROSS * ITEM_ROWS,
-               column = tile.column + place % ACROSS * EACH;
-    global const char *rows[ITEM_ROWS], *own_weights = weight_column(&p, weights, column);
+    local float4 parts[PARTS_SIZE];
+ const linear_tile tile = locate_tile(&p, GROUP_ID);
+    global const char *rows[ITEM_ROWS], *own_weights = weight_column(&p, weights, tile.column + OWN_COLUMN);
     UNROLL
     for (int r = 0; r < ITEM_ROWS; r++)
-        rows[r] = x_row(&p, x, row + r);
+        rows[r] = x_row(&p, x, tile.row + OWN_FIRST_ROW + r);
 
     float4 sums[ITEM_ROWS * FOURS];
     CLEAR(sums, ITEM_ROWS * FOURS);
-    int k = tile.first + slice * STEPS;
+    int k = tile.first + OWN_SLICE * STEPS;
     // With one row there are registers for several turns, whose loads are then all in flight.
     NO_UNROLL
     for (; ITEM_ROWS == 1 && k + (16 / STEPS - 1) * SLICES * STEPS < tile.end; k += 16 * SLICES) {
@@ -72,34 +60,5 @@ KERNEL matvec_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUF
     NO_UNROLL
     for (; k < tile.end; k += SLICES * STEPS)
         add_steps(sums, rows, own_weights, k);
-
-    if (SLICES == 1) {
-        NO_UNROLL
-        for (int i = 0; i < OPAQUE(ITEM_ROWS * FOURS); i++) {
-            store_results(&p, &tile, bias, out, row + i / FOURS, column + i % FOURS * 4, sums[0]);
-            rotate_fours(sums, ITEM_ROWS * FOURS, 0);
-        }
-        return;
-    }
-    // DOWN is 1. To spare local memory, this takes a piece's float4s in turn. Each sum has ADDERS
-    // work-items in the first round, and then one.
-    enum { SUMS = ITEM_ROWS * ACROSS, ADDERS = GROUP_SIZE >= 4 * SUMS ? 4 : GROUP_SIZE / SUMS };
-    local float4 parts[SLICES == 1 ? 1 : ITEM_ROWS * (GROUP_SIZE + ACROSS)];
-    const int sum = LOCAL_ID % SUMS, adder = LOCAL_ID / SUMS;
-    local float4 *own = parts + sum / ACROSS * (GROUP_SIZE + ACROSS) + sum % ACROSS;
-    UNROLL
-    for (int four = 0; four < FOURS; four++) {
-        UNROLL
-        for (int r = 0; r < ITEM_ROWS; r++)
-            parts[r * (GROUP_SIZE + ACROSS) + LOCAL_ID] = sums[r * FOURS + four];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (adder < ADDERS)
-            own[adder * ACROSS] = add_up(own + adder * ACROSS, SLICES / ADDERS, ADDERS * ACROSS);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (adder == 0)
-            store_results(&p, &tile, bias, out, tile.row + sum / ACROSS,
-                          tile.column + sum % ACROSS * EACH + 4 * four,
-                          add_up(own, ADDERS, ACROSS));
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
+    store_slices(&p, &tile, bias, out, sums, parts);
 }

@@ -1,27 +1,10 @@
-// What the GPU's projections share. They make out = x W^T + bias; see linear_params.
+// Where the GPU's projections find x and weights of a float type.
 //
 //   X_TYPE, WEIGHT_TYPE  how the two are stored
 //   PANEL_WIDTH          outputs in a panel of the packed weights
 //
 // The rows of x are aligned to pieces, and k is a whole number of them.
-#include "../common/pieces.cl"
-#include "params.h"
-
-typedef struct {
-    long row, column;      // the first
-    int split, first, end; // its share of k
-} linear_tile;
-
-// Neighbouring work-groups have the same columns, so that the weights come from memory once.
-INLINE linear_tile locate_tile(const linear_params *p, long index)
-{
-    const long down = CEIL_DIV(p->m, TILE_ROWS), across = CEIL_DIV(p->n, TILE_COLUMNS);
-    const int split = index / down / across,
-              share = ROUND_UP(CEIL_DIV((int)p->k, p->splits), PANEL_STEP);
-    const linear_tile tile = {index % down * TILE_ROWS, index / down % across * TILE_COLUMNS, split,
-                              split * share, min(split * share + share, (int)p->k)};
-    return tile;
-}
+#include "gpu_output.cl"
 
 // Rows past the end repeat the last one, and columns past the end the last panel's.
 INLINE global const char *x_row(const linear_params *p, global const void *x, long row)
@@ -41,16 +24,3 @@ INLINE global const char *weight_column(const linear_params *p, global const voi
 }
 
 #define STEP_BYTES (PANEL_WIDTH * BYTES_OF(WEIGHT_TYPE)) // from one k to the next
-
-// Stores four results, as far as they lie inside. A split has a matrix of its own, and only the
-// first has the bias.
-INLINE void store_results(const linear_params *p, const linear_tile *tile, global const float *bias,
-                          global void *out, long row, long column, float4 results)
-{
-    if (row >= p->m || column >= p->n)
-        return;
-    if (tile->split == 0)
-        results += vload4(0, bias + p->bias.offset + column);
-    store_lanes(p->out.type, out, index_of(&p->out, 0, tile->split, row, column), 1, p->n - column,
-                results);
-}

@@ -30,4 +30,39 @@ typedef struct {
     X(const void, x) X(const void, weights) X(const float, bias) X(void, out) X(const int, lengths)
 HOST_BUFFERS(linear_buffers, LINEAR_BUFFERS)
 
+// The inner form of a format's blocks; see blocks.cl.
+typedef struct {
+    i32 bits, zero; // of a code
+    i32 halves;     // 1, or 2 with a minimum
+    i32 blocks;     // of 32 that share them
+} block_layout;
+
+// For one output.
+#define FACTOR_BYTES(layout) ((layout).blocks > 1 ? 2 : 0)
+#define BLOCK_BYTES(layout) (FACTOR_BYTES(layout) + 4 * (layout).bits)
+#define RECORD_BYTES(layout) (2 * (layout).halves + (layout).blocks * BLOCK_BYTES(layout))
+
+// 32 elements of x as signed bytes. The sums are of each half, times the scale.
+typedef struct {
+    i32 words[8];
+    float scale, sums[2];
+    i32 unused;
+} x_block;
+
+enum { PACK_RUN = 64 }; // blocks of one work-group
+
+typedef struct {
+    view_params matrix; // floats, or bytes of stored blocks
+    block_layout layout;
+    i64 start, panel_bytes; // of the packed weights
+    i32 type, width;        // likewise
+    i32 k, blocks;
+} pack_params;
+#define PACK_BUFFERS(X) X(const void, source) X(uchar, weights)
+HOST_BUFFERS(pack_buffers, PACK_BUFFERS)
+#define UNPACK_BUFFERS(X) X(const uchar, weights) X(float, target)
+HOST_BUFFERS(unpack_buffers, UNPACK_BUFFERS)
+#define QUANTISE_BUFFERS(X) X(const void, x) X(x_block, blocks)
+HOST_BUFFERS(quantise_buffers, QUANTISE_BUFFERS)
+
 #endif

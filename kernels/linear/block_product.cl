@@ -1,0 +1,81 @@
+// One block's share of x W^T, for LANES outputs and a few rows.
+//
+//   CODE_BITS, CODE_ZERO, HALVES, BLOCKS  the block_layout
+//   PANEL_WIDTH                           outputs in a panel
+//   INTEGER_DOTS                          x is x_blocks, and one option of integer_dots.cl is set;
+//                                         otherwise x is f32, in whole blocks and aligned
+#include "blocks.cl"
+
+#define LAYOUT ((block_layout){CODE_BITS, CODE_ZERO, HALVES, BLOCKS})
+
+#ifdef INTEGER_DOTS
+#include "integer_dots.cl"
+
+typedef x_block x_element;
+
+// sums[height] += the block times the rows' blocks of the same number.
+INLINE void add_block(floatv *sums, const int height, global const x_block *const *x, int block,
+                      global const uchar *weights, block_place place)
+{
+    const bool centred = SIGNED_CODES && CODE_BITS == 8, one_scale = BLOCKS == 1 || HALVES == 2;
+    const block_scales scales = read_scales(LAYOUT, PANEL_WIDTH, weights, place);
+    uintv codes[8];
+    UNROLL
+    for (int w = 0; w < 8; w++)
+        codes[w] = read_codes(LAYOUT, PANEL_WIDTH, weights, place, w) ^ (centred ? 0x80808080u : 0);
+    UNROLL
+    for (int r = 0; r < height; r++) {
+        global const x_block *own = x[r] + block;
+        const intv low = dot_sixteen(0, codes, own->words, CODE_BITS),
+                   high = dot_sixteen(one_scale ? low : (intv)0, codes + 4, own->words + 4, CODE_BITS);
+        if (one_scale) {
+            sums[r] += to_floatv(high) * (scales.scale[0] * own->scale);
+            sums[r] += centred ? (floatv)0 : scales.offset[0] * (own->sums[0] + own->sums[1]);
+        } else {
+            sums[r] += (to_floatv(low) * scales.scale[0] + to_floatv(high) * scales.scale[1]) * own->scale;
+            sums[r] += scales.offset[0] * own->sums[0] + scales.offset[1] * own->sums[1];
+        }
+    }
+}
+
+#else
+
+typedef float4 x_element;
+
+INLINE void add_block(floatv *sums, const int height, global const float4 *const *x, int block,
+                      global const uchar *weights, block_place place)
+{
+    const block_scales scales = read_scales(LAYOUT, PANEL_WIDTH, weights, place);
+    floatv apart[4] = {0, 0, 0, 0}; // one row alone would wait for each of its own sums
+    UNROLL
+    for (int w = 0; w < 8; w++) {
+        const uintv codes = read_codes(LAYOUT, PANEL_WIDTH, weights, place, w);
+        UNROLL
+        for (int byte = 0; byte < 4; byte++) {
+            const floatv step = weights_of(&scales, codes, w, byte);
+            UNROLL
+            for (int r = 0; r < height; r++) {
+                const float factor = ((global const float *)(x[r] + 8 * block + w))[byte];
+                if (height == 1)
+                    apart[byte] += factor * step;
+                else
+                    sums[r] += factor * step;
+            }
+        }
+    }
+    if (height == 1)
+        sums[0] += (apart[0] + apart[1]) + (apart[2] + apart[3]);
+}
+
+#endif
+
+// Rows past the end repeat the last one. The view of x counts 32-bit words, as does that of the weights.
+INLINE global const x_element *block_row(const linear_params *p, global const void *x, long row)
+{
+    return (global const x_element *)((global const int *)x + p->x.offset + min(row, p->m - 1) * p->x.stride[2]);
+}
+
+INLINE long panel_start(const linear_params *p, long panel)
+{
+    return 4 * p->weights_offset + panel * (p->k / (32 * BLOCKS)) * RECORD_BYTES(LAYOUT) * PANEL_WIDTH;
+}

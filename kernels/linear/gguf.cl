@@ -1,0 +1,102 @@
+// GGUF's block formats, each decoded into the inner form of blocks.cl; and rounding floats to two of
+// them. A new format is a function here and a row in src/ops/linear/blocks.c.
+#include "blocks.cl"
+
+// The rounding must give the `gguf` package's codes, so no product may be fused with a sum.
+#pragma OPENCL FP_CONTRACT OFF
+
+typedef struct {
+    ushort halves[2]; // their bits
+    char factors[2];
+    uchar codes[32];
+} inner_block;
+
+// GGUF aligns nothing, and is little-endian.
+INLINE ushort half_at(global const uchar *bytes)
+{
+    return bytes[0] | bytes[1] << 8;
+}
+
+// The formats with 32 elements: one or two halves, then a word of fifth bits if there are any, then
+// the low bits, with those of elements 16 to 31 above those of 0 to 15.
+INLINE void decode_small(global const uchar *bytes, int halves, bool five_bits, inner_block *to)
+{
+    global const uchar *high = bytes + 2 * halves, *low = high + (five_bits ? 4 : 0);
+    to->halves[0] = half_at(bytes);
+    to->halves[1] = half_at(bytes + 2);
+    for (int i = 0; i < 32; i++)
+        to->codes[i] = (low[i % 16] >> i / 16 * 4 & 15) | (five_bits ? (high[i / 8] >> i % 8 & 1) << 4 : 0);
+}
+
+// Each takes a stored block, and which 32 elements of it are wanted.
+#define decode_Q4_0(bytes, part, to) decode_small(bytes, 1, false, to)
+#define decode_Q4_1(bytes, part, to) decode_small(bytes, 2, false, to)
+#define decode_Q5_0(bytes, part, to) decode_small(bytes, 1, true, to)
+#define decode_Q5_1(bytes, part, to) decode_small(bytes, 2, true, to)
+
+INLINE void decode_Q8_0(global const uchar *bytes, int part, inner_block *to)
+{
+    to->halves[0] = half_at(bytes);
+    for (int i = 0; i < 32; i++)
+        to->codes[i] = bytes[2 + i] ^ 0x80;
+}
+
+// Two halves, eight pairs of 6-bit factors in 12 bytes, 32 bytes of fifth bits if there are any, and
+// the low bits, in which two parts share 32 bytes. The minimum is subtracted.
+INLINE void decode_k(global const uchar *bytes, int part, bool five_bits, inner_block *to)
+{
+    global const uchar *packed = bytes + 4 + part % 4, *high = bytes + 16, *low = high + (five_bits ? 32 : 0) + part / 2 * 32;
+    to->halves[0] = half_at(bytes);
+    to->halves[1] = half_at(bytes + 2);
+    to->factors[0] = part < 4 ? packed[0] & 63 : (packed[8] & 15) | packed[0] >> 6 << 4;
+    to->factors[1] = -(part < 4 ? packed[4] & 63 : packed[8] >> 4 | packed[4] >> 6 << 4);
+    for (int i = 0; i < 32; i++)
+        to->codes[i] = (low[i] >> part % 2 * 4 & 15) | (five_bits ? (high[i] >> part & 1) << 4 : 0);
+}
+
+#define decode_Q4_K(bytes, part, to) decode_k(bytes, part, false, to)
+#define decode_Q5_K(bytes, part, to) decode_k(bytes, part, true, to)
+
+// 128 bytes of low bits, 64 of high ones, a signed factor for every 16 elements, and a half. Four
+// parts share 64 of the first and 32 of the second.
+INLINE void decode_Q6_K(global const uchar *bytes, int part, inner_block *to)
+{
+    global const uchar *low = bytes + part / 4 * 64 + part % 2 * 32, *high = bytes + 128 + part / 4 * 32;
+    to->halves[0] = half_at(bytes + 208);
+    to->factors[0] = as_char(bytes[192 + 2 * part]);
+    to->factors[1] = as_char(bytes[193 + 2 * part]);
+    for (int i = 0; i < 32; i++)
+        to->codes[i] = (low[i] >> part % 4 / 2 * 4 & 15) | (high[i] >> part % 4 * 2 & 3) << 4;
+}
+
+#define IF_DECODE(name, text, code, elements, bytes)                                               \
+    if (type == TYPE_##name)                                                                       \
+        decode_##name(row + block / (elements / 32) * (long)bytes, block % (elements / 32), to);
+
+// Elements 32 * block on, of a row of stored blocks.
+INLINE void decode_block(int type, global const uchar *row, int block, inner_block *to)
+{
+    BLOCK_FORMATS(IF_DECODE)
+}
+
+// OpenCL lets a quotient be off by 2.5 ulp. One step of Newton's method rounds it as C does.
+INLINE float rounded_quotient(float a, float b)
+{
+    const float rough = a / b;
+    return isfinite(rough) ? rough + fma(-rough, b, a) / b : rough;
+}
+
+// Rounds 32 values to q8_0 or q4_0. A NaN makes the whole block NaN.
+INLINE void quantise_block(int type, const float *values, inner_block *to)
+{
+    float extreme = 0; // the first of the largest size
+    for (int i = 0; i < 32; i++)
+        extreme = fabs(values[i]) > fabs(extreme) || isnan(values[i]) ? values[i] : extreme;
+    const float d = type == TYPE_Q8_0 ? rounded_quotient(fabs(extreme), 127) : extreme * -0.125f;
+    const float inverse = d == 0 ? 0 : rounded_quotient(1, d);
+    vstore_half_rte(d, 0, (private half *)to->halves);
+    for (int i = 0; i < 32; i++) {
+        const float scaled = values[i] * inverse;
+        to->codes[i] = type == TYPE_Q8_0 ? convert_uchar_sat(round(scaled) + 128) : min(convert_uchar_sat(scaled + 8.5f), (uchar)15);
+    }
+}

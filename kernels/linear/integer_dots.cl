@@ -1,0 +1,98 @@
+// Dot products of four bytes in each lane, in each vendor's instruction. One of these is defined:
+//
+//   DOT_AVX2                 vpmaddubsw, whose 16-bit sums must not overflow
+//   DOT_VNNI, DOT_AVX_VNNI   vpdpbusd, on 16 lanes and on 8
+//   DOT_SDOT                 Arm's sdot
+//   DOT_KHR, DOT_MALI        cl_khr_integer_dot_product; arm_dot_acc()
+//   DOT_PTX, DOT_AMD         dp4a; v_dot4
+//   DOT_EMULATED             plain OpenCL C, taking signed codes if it is 2 and unsigned ones if 1
+#include "../common/lanes.cl"
+
+// Some instructions take only signed bytes. Codes below 128 are the same either way.
+#if defined(DOT_AVX2) || defined(DOT_SDOT) || defined(DOT_MALI) || defined(DOT_AMD) || DOT_EMULATED == 2
+#define SIGNED_CODES 1
+#else
+#define SIGNED_CODES 0
+#endif
+
+#ifdef DOT_AVX2
+
+#define AVX2(instruction, a, b) ({ int8 result_; __asm__(instruction " %2, %1, %0" : "=x"(result_) : "x"(a), "x"(b)); result_; })
+
+// The sum of four words of codes times four of x. The instruction needs one side unsigned, so 8-bit
+// codes give their signs to x. Narrower ones leave room to add in 16 bits first.
+INLINE intv dot_sixteen(intv sum, const uintv *codes, global const int *x, const int bits)
+{
+    const int together = bits == 8 ? 1 : bits == 6 ? 2 : 4;
+    short16 pairs = 0;
+    UNROLL
+    for (int w = 0; w < 4; w++) {
+        const int8 own = as_int8(codes[w]), word = x[w];
+        pairs += as_short16(bits == 8 ? AVX2("vpmaddubsw", AVX2("vpsignb", own, own), AVX2("vpsignb", word, own))
+                                      : AVX2("vpmaddubsw", own, word));
+        if (w % together == together - 1) {
+            sum += AVX2("vpmaddwd", as_int8(pairs), (int8)0x00010001);
+            pairs = 0;
+        }
+    }
+    return sum;
+}
+
+#else
+
+#if defined(DOT_VNNI) || defined(DOT_AVX_VNNI) || defined(DOT_SDOT)
+INLINE intv dot_four(intv sum, uintv codes, int x)
+{
+#if defined(DOT_VNNI)
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"((intv)x));
+#elif defined(DOT_AVX_VNNI)
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)x));
+#else
+    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"((intv)x));
+#endif
+    return sum;
+}
+#else
+#ifdef DOT_MALI
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
+#endif
+
+INLINE int dot_word(int sum, uint codes, int x)
+{
+#if defined(DOT_KHR)
+    return sum + dot_4x8packed_us_int(codes, as_uint(x));
+#elif defined(DOT_MALI)
+    return arm_dot_acc(as_char4(codes), as_char4(x), sum);
+#elif defined(DOT_PTX)
+    __asm__("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(codes), "r"(x));
+    return sum;
+#elif defined(DOT_AMD) && (defined(__GFX11__) || defined(__GFX12__))
+    return __builtin_amdgcn_sudot4(true, as_int(codes), true, x, sum, false);
+#elif defined(DOT_AMD)
+    return __builtin_amdgcn_sdot4(as_int(codes), x, sum, false);
+#else
+    const int4 products = (SIGNED_CODES ? convert_int4(as_char4(codes)) : convert_int4(as_uchar4(codes))) * convert_int4(as_char4(x));
+    return sum + products.x + products.y + products.z + products.w;
+#endif
+}
+
+INLINE intv dot_four(intv sum, uintv codes, int x)
+{
+    const uint_lanes each = {codes};
+    int_lanes sums = {sum};
+    UNROLL
+    for (int l = 0; l < LANES; l++)
+        sums.lane[l] = dot_word(sums.lane[l], each.lane[l], x);
+    return sums.all;
+}
+#endif
+
+INLINE intv dot_sixteen(intv sum, const uintv *codes, global const int *x, const int bits)
+{
+    UNROLL
+    for (int w = 0; w < 4; w++)
+        sum = dot_four(sum, codes[w], x[w]);
+    return sum;
+}
+
+#endif
