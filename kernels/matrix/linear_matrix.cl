@@ -1,0 +1,143 @@
+// A projection on a GPU's matrix units. A work-group takes one tile of the output through its split
+// of k, TILE_DEPTH steps at a time. Each wave has ITEM_ROWS fragments down and 64 columns of the
+// tile. Stages pass through two slots of local memory in turn, so each costs one barrier.
+//
+// x is of the weights' type, or is float32 and is rounded to it. If that overflows f16, the
+// work-group starts again with the rows at fault scaled down by a power of two.
+//
+// The other -D options are those of fragments.cl and panels.cl.
+#define UNIT_TYPE WEIGHT_TYPE
+#include "../linear/panels.cl"
+#include "staging.cl"
+
+#define WAVE_FRAGMENTS 4 // across
+#define WAVE_COLUMNS (WAVE_FRAGMENTS * FRAGMENT)
+#define WAVES_ACROSS CEIL_DIV(TILE_COLUMNS, WAVE_COLUMNS)
+#define ROW_SUMS (WAVE_FRAGMENTS * FRAGMENT_SUMS)
+#define ROW_PITCH PITCH(TILE_DEPTH)
+#define SLOT ((TILE_ROWS + TILE_COLUMNS) * ROW_PITCH / 4)
+
+#define X_EACH PIECE_ELEMENTS(BYTES_OF(X_TYPE))
+#define X_PIECES (TILE_ROWS * TILE_DEPTH / X_EACH)
+#define X_ROW(i) ((i) / (TILE_DEPTH / X_EACH))
+#define X_STEP(i) ((i) % (TILE_DEPTH / X_EACH) * X_EACH)
+#define WEIGHT_PATCHES PATCHES(TILE_DEPTH, TILE_COLUMNS)
+
+#define MAY_OVERFLOW (X_TYPE == TYPE_F32 && WEIGHT_TYPE == TYPE_F16)
+#define LARGEST_F16 0x477fe000 // 65504, as the bits of a float
+
+// This work-item's pieces of a stage, and where those of the stage at k = 0 are.
+typedef struct {
+    piece x[OWN_COUNT(X_PIECES)], weights[OWN_COUNT(WEIGHT_PATCHES)][2];
+    global const char *x_start[OWN_COUNT(X_PIECES)], *weight_start[OWN_COUNT(WEIGHT_PATCHES)];
+} stream;
+
+// For each row of x, and last for the tile: the bits of the largest magnitude that overflowed, or
+// 0.
+typedef int overflows[TILE_ROWS + 1];
+
+// The weights are padded with zeros to whole stages, and x is not.
+INLINE void fetch_stage(int id, stream *ahead, uint k, int end)
+{
+    FOR_OWN (X_PIECES)
+        ahead->x[n] = load_piece(X_TYPE, ahead->x_start[n] + k * BYTES_OF(X_TYPE),
+                                 end - (int)k - X_STEP(i), true);
+    FOR_OWN (WEIGHT_PATCHES) {
+        global const char *at = ahead->weight_start[n] + (ulong)k * STEP_BYTES;
+        ahead->weights[n][0] = *(global const piece *)at;
+        ahead->weights[n][1] = *(global const piece *)(at + STEP_BYTES);
+    }
+}
+
+// 2^(sign * e), where dividing by 2^e takes a row's peak to between 2^14 and 2^15.
+INLINE float row_scale(int peak, int sign)
+{
+    return as_float((127 + sign * max((peak >> 23) - (127 + 14), 0)) << 23);
+}
+
+// The first pass notes what overflows, and the second scales it.
+INLINE float4 within_f16(float4 values, int row, local int *peaks, bool again)
+{
+    if (again)
+        return values * row_scale(peaks[row], -1);
+    const float2 larger = fmax(fabs(values.lo), fabs(values.hi));
+    const int peak = as_int(fmax(larger.x, larger.y));
+    if (peak > LARGEST_F16) {
+        atomic_max(&peaks[row], peak);
+        atomic_max(&peaks[TILE_ROWS], peak);
+    }
+    return values;
+}
+
+INLINE void put_operands(int id, local uint *slot, const stream *ahead, local int *peaks,
+                         bool again)
+{
+    FOR_OWN (X_PIECES) {
+        local uint *at = slot + X_ROW(i) * ROW_PITCH + X_STEP(i) / 2;
+        const float4 values = as_float4(ahead->x[n]);
+        if (X_TYPE == TYPE_F32)
+            *(local uint2 *)at =
+                round_four(MAY_OVERFLOW ? within_f16(values, X_ROW(i), peaks, again) : values);
+        else
+            *(local piece *)at = ahead->x[n];
+    }
+    FOR_OWN (WEIGHT_PATCHES)
+        put_patch(slot + TILE_ROWS * ROW_PITCH, TILE_DEPTH, i, ahead->weights[n][0],
+                  ahead->weights[n][1]);
+}
+
+KERNEL linear_matrix(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
+{
+    local float4 slots[2 * SLOT];
+    local overflows peaks;
+    WAVE_MEMORY;
+    double_buffer staging = {slots, SLOT, 0};
+    const int id = LOCAL_ID;
+    const wave_place wave = WAVE_OF(id);
+    const int wave_row = wave.index / WAVES_ACROSS * ITEM_ROWS * UNIT_ROWS,
+              wave_column = wave.index % WAVES_ACROSS * WAVE_COLUMNS;
+    const linear_tile tile = locate_tile(&p, GROUP_ID);
+    stream ahead;
+    FOR_OWN (X_PIECES)
+        ahead.x_start[n] = x_row(&p, x, tile.row + X_ROW(i)) + X_STEP(i) * BYTES_OF(X_TYPE);
+    FOR_OWN (WEIGHT_PATCHES)
+        ahead.weight_start[n] =
+            weight_column(&p, weights, tile.column + PATCH_COLUMN(i, TILE_DEPTH)) +
+            PATCH_STEP(i, TILE_DEPTH) * STEP_BYTES;
+    if (MAY_OVERFLOW) {
+        FOR_OWN (TILE_ROWS + 1)
+            peaks[i] = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+
+    float4 sums[ITEM_ROWS * ROW_SUMS];
+    int pass = 0;
+    NO_UNROLL
+    do {
+        CLEAR(sums, ITEM_ROWS * ROW_SUMS);
+        if (tile.first < tile.end)
+            fetch_stage(id, &ahead, tile.first, tile.end);
+        NO_UNROLL
+        for (int k = tile.first; k < tile.end; k += TILE_DEPTH) {
+            local uint *slot = (local uint *)next_slot(&staging);
+            put_operands(id, slot, &ahead, peaks, pass > 0);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (k + TILE_DEPTH < tile.end)
+                fetch_stage(id, &ahead, k + TILE_DEPTH, tile.end);
+            multiply_tiles(wave, sums, ITEM_ROWS, WAVE_FRAGMENTS, TILE_DEPTH,
+                           slot + wave_row * ROW_PITCH,
+                           slot + (TILE_ROWS + wave_column) * ROW_PITCH);
+        }
+    } while (MAY_OVERFLOW && ++pass < OPAQUE(2) && peaks[TILE_ROWS]);
+
+    FOR_REGISTERS (r, ITEM_ROWS) {
+        NO_UNROLL
+        for (int n = 0; n < OPAQUE(ROW_SUMS); n++) {
+            const int row = wave_row + r * UNIT_ROWS + row_of_sum(wave.lane, n);
+            store_results(&p, &tile, bias, out, tile.row + row,
+                          tile.column + wave_column + column_of_sum(wave.lane, n),
+                          sums[r * ROW_SUMS] * (MAY_OVERFLOW ? row_scale(peaks[row], 1) : 1));
+            rotate_fours(sums + r * ROW_SUMS, ROW_SUMS, 0);
+        }
+    }
+}
