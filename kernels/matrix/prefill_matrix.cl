@@ -3,6 +3,9 @@
 // their scores and output in registers as float32. Q stays in local memory, and each block of K and
 // V passes through it. Only the weights are rounded to 16 bits, for their product with V.
 //
+// With twice as many waves as the rows need, two have the same rows. Both work out the scores, and
+// each keeps half of the output's columns, which is for units whose lanes could not hold them all.
+//
 // q, k and v have one type. The other -D options are those of tile.cl and fragments.cl.
 #define UNIT_TYPE KV_TYPE
 #include "staging.cl"
@@ -14,8 +17,11 @@
 #define KEY_PIECES (TILE_COLUMNS * ROW_PIECES)
 #define KEY_FRAGMENTS (TILE_COLUMNS / FRAGMENT)
 #define KEY_FOURS (TILE_COLUMNS / 4)
-#define VALUE_FRAGMENTS CEIL_DIV(VALUE_SIZE, FRAGMENT)
-#define VALUE_PATCHES PATCHES(TILE_COLUMNS, (VALUE_FRAGMENTS * FRAGMENT))
+#define WAVES_DOWN (TILE_ROWS / UNIT_ROWS)
+#define WAVES_ACROSS (GROUP_SIZE / WAVE / WAVES_DOWN)
+#define VALUE_FRAGMENTS CEIL_DIV(VALUE_SIZE, WAVES_ACROSS *FRAGMENT) // of one wave
+#define VALUE_WIDTH (WAVES_ACROSS * VALUE_FRAGMENTS * FRAGMENT)      // with zeros
+#define VALUE_PATCHES PATCHES(TILE_COLUMNS, VALUE_WIDTH)
 #define SCORE_SUMS (KEY_FRAGMENTS * FRAGMENT_SUMS)
 #define OUTPUT_SUMS (VALUE_FRAGMENTS * FRAGMENT_SUMS)
 #define LANE_ROW_OF(n) ((n) / LANE_FOURS % LANE_ROWS)
@@ -29,6 +35,16 @@ typedef struct {
     int bounds[4];
 } tile_state;
 
+INLINE int first_row(wave_place wave)
+{
+    return (WAVES_ACROSS > 1 ? wave.index % WAVES_DOWN : wave.index) * UNIT_ROWS;
+}
+
+INLINE int first_column(wave_place wave)
+{
+    return WAVES_ACROSS > 1 ? wave.index / WAVES_DOWN * VALUE_FRAGMENTS * FRAGMENT : 0;
+}
+
 INLINE piece row_piece(const operand *from, int i)
 {
     return fetch_piece(from, i / ROW_PIECES, i % ROW_PIECES * 8, HEAD_SIZE == DEPTH);
@@ -39,20 +55,20 @@ INLINE void put_row_piece(local piece *tile, int i, piece bits)
     tile[i / ROW_PIECES * (PITCH(DEPTH) / 4) + i % ROW_PIECES] = bits;
 }
 
-BETWEEN_BARRIERS void fetch_keys(int id, piece *ahead, operand keys)
+INLINE void fetch_keys(int id, piece *ahead, operand keys)
 {
     FOR_OWN (KEY_PIECES)
         ahead[n] = row_piece(&keys, i);
 }
 
-BETWEEN_BARRIERS void fetch_values(int id, piece *ahead, operand values)
+INLINE void fetch_values(int id, piece *ahead, operand values)
 {
     FOR_OWN (VALUE_PATCHES) {
         UNROLL
         for (int odd = 0; odd < 2; odd++)
             ahead[2 * n + odd] =
                 fetch_piece(&values, PATCH_STEP(i, TILE_COLUMNS) + odd,
-                            PATCH_COLUMN(i, TILE_COLUMNS), VALUE_SIZE % FRAGMENT == 0);
+                            PATCH_COLUMN(i, TILE_COLUMNS), VALUE_SIZE == VALUE_WIDTH);
     }
 }
 
@@ -81,7 +97,7 @@ BETWEEN_BARRIERS bool is_plain(local const tile_state *state, int flags, int2 co
 
 INLINE score_row row_of_score(wave_place wave, local const tile_state *state, int n)
 {
-    return read_row(state->rows + wave.index * UNIT_ROWS + row_of_sum(wave.lane, n));
+    return read_row(state->rows + first_row(wave) + row_of_sum(wave.lane, n));
 }
 
 // Takes products to the softmax's input, and notes which keys are seen.
@@ -143,6 +159,7 @@ INLINE void add_weighted_values(wave_place wave, float4 *output, const float4 *w
                                 local const uint *values)
 {
     const int pitch = PITCH(TILE_COLUMNS);
+    values += first_column(wave) * pitch;
     FOR_REGISTERS (step, KEY_FRAGMENTS) {
         uint2 rounded[FRAGMENT_SUMS];
         FOR_REGISTERS (n, FRAGMENT_SUMS)
@@ -163,9 +180,10 @@ INLINE void finish_rows(int id, wave_place wave, const score_data *data, const a
 {
     UNROLL
     for (int r = 0; r < LANE_ROWS; r++) {
-        const int row = wave.index * UNIT_ROWS + lane_row(wave.lane, r);
-        state->sums[lane_share(wave.lane)][row] = sums[r];
-        if (lane_share(wave.lane) == 0)
+        const int row = first_row(wave) + lane_row(wave.lane, r);
+        if (first_column(wave) == 0)
+            state->sums[lane_share(wave.lane)][row] = sums[r];
+        if (first_column(wave) == 0 && lane_share(wave.lane) == 0)
             state->largest[row] = largest[r];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -192,11 +210,12 @@ BETWEEN_BARRIERS void store_output(wave_place wave, local const tile_state *stat
         float4 *fragment = output + c * FRAGMENT_SUMS;
         NO_UNROLL
         for (int n = 0; n < OPAQUE(FRAGMENT_SUMS); n++) {
-            const int row = wave.index * UNIT_ROWS + row_of_sum(wave.lane, n);
+            const int row = first_row(wave) + row_of_sum(wave.lane, n);
             // A row that saw no key is zero, even beside a NaN that another row saw.
             if (row < rows)
                 store_four(type, out, state->starts[row],
-                           c * FRAGMENT + column_of_sum(wave.lane, n), VALUE_SIZE,
+                           first_column(wave) + c * FRAGMENT + column_of_sum(wave.lane, n),
+                           VALUE_SIZE,
                            state->factor[row] == 0 ? (float4)0 : fragment[0] * state->factor[row]);
             // Not rotate_fours(), which LLVM leaves as a loop if a program gives it two counts.
             FOR_REGISTERS (i, FRAGMENT_SUMS - 1)
@@ -213,7 +232,7 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
 // clang-format on
 {
     local piece q_tile[TILE_ROWS * PITCH(DEPTH) / 4], k_tile[TILE_COLUMNS * PITCH(DEPTH) / 4],
-        v_tile[VALUE_FRAGMENTS * FRAGMENT * PITCH(TILE_COLUMNS) / 4];
+        v_tile[VALUE_WIDTH * PITCH(TILE_COLUMNS) / 4];
     local tile_state state;
     WAVE_MEMORY;
     int id = LOCAL_ID;
@@ -261,7 +280,7 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
         float4 scores[SCORE_SUMS];
         CLEAR(scores, SCORE_SUMS);
         multiply_tiles(wave, scores, 1, KEY_FRAGMENTS, DEPTH,
-                       (local const uint *)q_tile + wave.index * UNIT_ROWS * PITCH(DEPTH),
+                       (local const uint *)q_tile + first_row(wave) * PITCH(DEPTH),
                        (local const uint *)k_tile);
         const bool plain = is_plain(&state, p.score.flags & OPTIONS, common, start);
         if (plain) {

@@ -31,13 +31,22 @@ INLINE void put_patch(local uint *tile, const int steps, int i, piece even, piec
     }
 }
 
+// Fragments of gfx11 are so large that a compiler spills if it can move their reads far up.
+#ifdef UNIT_WMMA11
+#define FOR_STEPS(i, count)                                                                        \
+    NO_UNROLL                                                                                      \
+    for (int i = 0; i < OPAQUE(count); i++)
+#else
+#define FOR_STEPS FOR_STAGE
+#endif
+
 // sums[rows][columns][FRAGMENT_SUMS] += left x right^T. The sizes are constants, and all but the
 // steps count fragments.
 INLINE void multiply_tiles(wave_place wave, float4 *sums, const int rows, const int columns,
                            const int steps, local const uint *left, local const uint *right)
 {
     const int pitch = PITCH(steps);
-    FOR_STAGE (step, steps / FRAGMENT) {
+    FOR_STEPS (step, steps / FRAGMENT) {
         left_fragment lefts[ITEM_ROWS];
         UNROLL
         for (int r = 0; r < rows; r++)
