@@ -1,0 +1,28 @@
+// How the tile of linear_matrix.cl fits a request.
+#include "ops/linear/matrix_linear.h"
+
+#include "ops/linear/panels.h"
+
+enum { WAVE_COLUMNS = 64 };
+
+// Both forms have one tile, and so one program: up to 64 rows, reading the weights takes longer
+// than the products of the spare rows.
+static bool fit(const cla_fitting *fitting, cla_matrix_unit unit, cla_tile *tile)
+{
+    const cla_request *request = fitting->request;
+    const int waves = tile->group_size / unit.lanes,
+              across = waves > 1 && tile->group_size >= 128 ? 2 : 1;
+    tile->tile_rows = waves / across * tile->item_rows * unit.rows;
+    tile->tile_columns = across * WAVE_COLUMNS;
+    const int64_t bytes =
+        2 * cla_staged_bytes(tile->tile_rows + tile->tile_columns, tile->tile_depth) +
+        4L * tile->tile_rows + unit.lane_bytes * tile->group_size + 64;
+    return cla_suits_matrix_units(request->stored_dtype) &&
+           (request->dtype == request->stored_dtype || request->dtype == CLATTN_F32) &&
+           (request->form == CLA_SOME_ROWS || request->form == CLA_MANY_ROWS) && waves > 0 &&
+           bytes <= fitting->local_bytes;
+}
+
+#define DEFINE_FITS(name, NAME, needs, options, lanes, rows)                                       \
+    CLA_DEFINE_MATRIX_FITS(linear, name, lanes, rows)
+CLA_MATRIX_UNITS(DEFINE_FITS)

@@ -1,0 +1,17 @@
+// Projections on matrix units.
+#ifndef CLA_MATRIX_LINEAR_H
+#define CLA_MATRIX_LINEAR_H
+
+#include "ops/matrix_units.h"
+
+#define CLA_LINEAR_FITS(name, NAME, needs, options, lanes, rows)                                   \
+    CLA_DECLARE_MATRIX_FITS(linear, name)
+CLA_MATRIX_UNITS(CLA_LINEAR_FITS)
+
+// A unit's rows in the table. A lane has 64 sums, and the panels are those of the other kernels.
+#define CLA_MATRIX_LINEAR(name, NAME, needs, options, lanes, rows)                                 \
+    CLA_MATRIX_VARIANTS(linear, name, NAME, needs, options, .group_size = 256,                     \
+                        .item_rows = (lanes) / (rows), .tile_depth = 2 * CLA_FRAGMENT,             \
+                        .panel_width = CLA_FRAGMENT, .alignment = 16)
+
+#endif
