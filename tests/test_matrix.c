@@ -1,0 +1,156 @@
+// The kernels for matrix units, under the emulation of each vendor's layout.
+#include "groups.h"
+
+#include <clattn/variants.h>
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+// A program takes seconds to compile, so the types and sizes are spread over the layouts.
+static const struct {
+    const char *name;
+    clattn_dtype attention, projection;
+    int64_t head_size, value_size;
+} units[] = {
+    {"mma", CLATTN_F16, CLATTN_BF16, 64, 64},    {"wmma11", CLATTN_BF16, CLATTN_F16, 20, 12},
+    {"wmma12", CLATTN_F16, CLATTN_F16, 128, 72}, {"mfma", CLATTN_BF16, CLATTN_BF16, 64, 64},
+    {"dpas8", CLATTN_F16, CLATTN_BF16, 20, 12},  {"dpas16", CLATTN_BF16, CLATTN_F16, 40, 72},
+};
+
+typedef struct {
+    char variant[64];
+    clattn_context *context;
+} emulation;
+
+static emulation emulate(const char *operation, const char *unit)
+{
+    emulation made;
+    snprintf(made.variant, sizeof made.variant, "%s_%s_emulated", operation, unit);
+    made.context = new_context(
+        (clattn_context_desc){.kernel_shape = CLATTN_KERNEL_SHAPE_GPU, .variants = made.variant});
+    return made;
+}
+
+// The variant ran, and no other of its operation took a share of the trials.
+static void finish(const emulation *own, const char *operation)
+{
+    int ran = 0;
+    for (size_t i = 0; i < clattn_variant_count(); i++) {
+        clattn_variant_info info = {sizeof info};
+        assert_ok(clattn_variant_describe(own->context, i, &info));
+        if (info.flags & CLATTN_VARIANT_RAN && strcmp(info.operation, operation) == 0) {
+            ck_assert_str_eq(info.name, own->variant);
+            ran++;
+        }
+    }
+    ck_assert_int_eq(ran, 1);
+    clattn_context_destroy(own->context);
+}
+
+static void attend(const emulation *own, int unit, cla_attention_case spec)
+{
+    spec.head_size = units[unit].head_size;
+    spec.value_size = units[unit].value_size;
+    spec.dtype = units[unit].attention;
+    spec.math = CLATTN_MATH_FAST;
+    spec.poison = true;
+    assert_ok(trial_on(own->context, cla_attention_trial, &spec, (int)spec.keys));
+}
+
+START_TEST(prefill_is_right_at_tile_edges_and_behind_masks)
+{
+    const emulation own = emulate("prefill", units[_i].name);
+    const cla_attention_case cases[] = {
+        {1, 1, 1, 17, 1},
+        {1, 1, 1, 64, 64},
+        {1, 1, 1, 129, 65, .options = CLA_WITH_CAUSAL | CLA_WITH_OFFSET_END},
+        {2, 4, 2, 33, 95, .options = CLA_WITH_LENGTHS | CLA_WITH_SCALE},
+        {2, 1, 1, 63, 97, .options = CLA_WITH_KEY_MASK | CLA_WITH_SINKS},
+        {1, 2, 1, 70, 130, .options = CLA_WITH_WINDOW | CLA_WITH_QUERY_LENGTHS},
+        {1, 1, 1, 20, 400}, // in splits
+    };
+    for (int i = 0; i < COUNT(cases); i++)
+        attend(&own, _i, cases[i]);
+    finish(&own, "prefill");
+}
+END_TEST
+
+START_TEST(prefill_has_the_rare_options)
+{
+    const emulation own = emulate("prefill", units[0].name);
+    const unsigned options[] = {CLA_WITH_KEEP | CLA_WITH_BIAS | CLA_WITH_LENGTHS,
+                                CLA_WITH_IGNORE | CLA_WITH_ALIBI | CLA_WITH_SOFTCAP,
+                                CLA_WITH_T5 | CLA_WITH_DROPOUT | CLA_WITH_KEY_MASK,
+                                CLA_WITH_DROPOUT};
+    for (int i = 0; i < COUNT(options); i++)
+        attend(&own, 0,
+               (cla_attention_case){2, 2, 1, 35, 70 + i, .options = options[i], .gaps = i % 2});
+    finish(&own, "prefill");
+}
+END_TEST
+
+START_TEST(projections_are_right_at_tile_edges)
+{
+    const emulation own = emulate("linear", units[_i].name);
+    const int64_t sizes[][3] = {{9, 7, 5}, {64, 32, 128}, {129, 72, 131}, {20, 530, 67}};
+    for (int i = 0; i < COUNT(sizes); i++)
+        assert_ok(
+            trial_on(own.context, cla_linear_trial,
+                     &(cla_linear_case){sizes[i][0], sizes[i][1], sizes[i][2], units[_i].projection,
+                                        .gaps = i % 2, .math = CLATTN_MATH_FAST},
+                     i));
+    finish(&own, "linear");
+}
+END_TEST
+
+static void release_linear(void *linear)
+{
+    clattn_linear_destroy(linear);
+}
+
+// Float32 rows, of which some lie far beyond f16. Each is compared at its own scale.
+static void wide_range_trial(cla_trial *trial, const void *weight_dtype)
+{
+    enum { ROWS = 140, INPUTS = 72, OUTPUTS = 21 };
+    const clattn_dtype dtype = *(const clattn_dtype *)weight_dtype;
+    const cla_array values = cla_array_random(trial, CLA_AXES(1, 1, ROWS, INPUTS), 1);
+    *cla_at(&values, 0, 0, 3, INPUTS - 1) = -65520; // the least that rounds to infinity
+    for (int k = 0; k < INPUTS; k++)
+        *cla_at(&values, 0, 0, 77, k) *= 1e30;
+    const cla_operand x = cla_operand_of(trial, (cla_operand_spec){CLATTN_F32, 2, values.shape},
+                                         values.data),
+                      weight = cla_operand_random(
+                          trial, (cla_operand_spec){dtype, 2, CLA_AXES(1, 1, OUTPUTS, INPUTS)}, 1),
+                      bias = cla_operand_random(
+                          trial, (cla_operand_spec){CLATTN_F32, 1, CLA_AXES(1, 1, 1, OUTPUTS)}, 1);
+    cla_operand out =
+        cla_operand_output(trial, (cla_operand_spec){CLATTN_F32, 2, CLA_AXES(1, 1, ROWS, OUTPUTS)});
+    const clattn_linear_desc desc = {sizeof desc,   0,           CLATTN_ENGINE_FUSED, dtype,
+                                     weight.tensor, bias.tensor, CLATTN_MATH_FAST};
+    clattn_linear *linear = NULL;
+    cla_try(trial, clattn_linear_create(cla_trial_context(trial), &desc, &linear));
+    cla_trial_defer(trial, release_linear, linear);
+    cla_try(trial, clattn_linear_run(linear, &x.tensor, &out.tensor, NULL));
+    const cla_array expected = cla_reference_linear(trial, &x.values, &weight.values, &bias.values);
+    cla_operand_fetch(trial, &out, "out");
+    for (int row = 0; row < ROWS; row++)
+        cla_trial_compare(trial, "a row", cla_at(&out.values, 0, 0, row, 0),
+                          cla_at(&expected, 0, 0, row, 0), OUTPUTS, cla_tolerance(dtype), 0);
+}
+
+START_TEST(float32_rows_keep_their_range)
+{
+    const emulation own = emulate("linear", units[_i].name);
+    assert_ok(trial_on(own.context, wide_range_trial, &units[_i].projection, 1));
+    finish(&own, "linear");
+}
+END_TEST
+
+void add_matrix_tests(TCase *group)
+{
+    ADD_TESTS(group, {prefill_is_right_at_tile_edges_and_behind_masks, COUNT(units)},
+              {prefill_has_the_rare_options, 1},
+              {projections_are_right_at_tile_edges, COUNT(units)},
+              {float32_rows_keep_their_range, 2});
+}
