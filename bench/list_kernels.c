@@ -40,6 +40,28 @@ static void print_attention(const clattn_context *context, cla_request request)
     }
 }
 
+// Those that fast arithmetic adds. Float32 has none, so it stands for f16 here.
+static void print_matrix_units(const clattn_context *context, int32_t dtype)
+{
+    const int32_t stored = dtype == CLATTN_F32 ? CLATTN_F16 : dtype;
+    char label[128];
+    for (int i = 0; i < 4; i++) {
+        const cla_request request = {
+            stored,      stored, 64 << i / 2, 64 << i / 2, .form = i % 2 ? CLA_GENERAL_FORM : 0,
+            .fast = true};
+        snprintf(label, sizeof label, "fast prefill, %s, D %d%s", clattn_dtype_name(stored),
+                 request.head_size, request.form ? ", all options" : "");
+        print_kernel(context, &cla_op_prefill, request, label);
+    }
+    for (int i = 0; i < 2; i++) {
+        const cla_request request = {i ? CLATTN_F32 : stored, stored, .form = CLA_MANY_ROWS,
+                                     .fast = true};
+        snprintf(label, sizeof label, "fast linear, %s, x in %s", clattn_dtype_name(stored),
+                 clattn_dtype_name(request.dtype));
+        print_kernel(context, &cla_op_linear, request, label);
+    }
+}
+
 int main(int count, char **arguments)
 {
     static clattn_context context = {
@@ -74,6 +96,7 @@ int main(int count, char **arguments)
         print_kernel(&context, &cla_op_linear, (cla_request){dtype, dtype, .form = form},
                      rows[form]);
     print_kernel(&context, &cla_op_matmul, (cla_request){0}, "matmul");
+    print_matrix_units(&context, dtype);
     free(context.variants);
     return 0;
 }

@@ -4,6 +4,7 @@
 Each vendor gets the variants and tiles that clattn would choose on its GPUs. The report has
 registers, spills, local memory and occupancy, and for AMD and NVIDIA what the hot loops are made
 of. It fails if anything spills, or if FMAs are under 70% of a product loop of prefill or GEMM.
+The kernels of fast arithmetic must instead have the instruction of the GPU's matrix units.
 
 Needs clang-15, clang-19, libclc-15 and intel-opencl-icd from Debian, and CUDA's ptxas and nvdisasm.
 """
@@ -25,6 +26,7 @@ from pathlib import Path
 LIBCLC = Path("/usr/lib/clc")
 LEAST_FMA_SHARE = 0.7
 HELD_TO_IT = ("prefill", "linear, more rows")
+FAST = "fast "  # how the labels of the kernels for matrix units start
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Usage:
     local_bytes: int
     occupancy: str = ""
     code: list[Instruction | str] = field(default_factory=list)  # with its labels
+    assembly: str = ""
 
 
 def run(words: list[str], folder: Path, **variables: str) -> str:
@@ -102,6 +105,7 @@ def amd(compiler: str, processor: str, kernel: Kernel, folder: Path) -> Usage:
             for line in lines
             if re.match(r"\.LBB\w+:|(s|v|ds|global|flat|buffer|scratch)_", line)
         ],
+        text,
     )
 
 
@@ -134,19 +138,24 @@ def nvidia(kernel: Kernel, folder: Path) -> Usage:
             for line in lines
             if re.match(r"\.L\w+:|\s+/\*[0-9a-f]{4,}\*/", line)
         ],
+        "\n".join(lines),
     )
 
 
-def intel(kernel: Kernel, folder: Path) -> Usage:
-    words = ["ocloc", "compile", "-file", str(kernel.source), "-device", "tgllp"]
+def intel(device: str, kernel: Kernel, folder: Path) -> Usage:
+    words = ["ocloc", "compile", "-file", str(kernel.source), "-device", device]
     dump = {"IGC_ShaderDumpEnable": "1", "IGC_DumpToCurrentDir": "1"}
     run([*words, "-options", " ".join(kernel.options)], folder, **dump)
     text = next(folder.glob("*.cos")).read_text()
     width = number(r"LargestCompiledSIMDSize = (\d+)", text)
+    # A kernel that spills much is compiled again with its arrays in memory, which is no better.
+    private = number(r"PerThreadPrivateMemorySize ?= (\d+)", text + "PerThreadPrivateMemorySize= 0")
+    scratch = number(r"PerThreadScratchSpace = (\d+)", text + "PerThreadScratchSpace = 0")
     return Usage(
         f"SIMD{width}",
-        number(r"PerThreadScratchSpace = (\d+)", text + "PerThreadScratchSpace = 0") // width,
+        scratch // width + private,
         number(r"LocalMemorySize = (\d+)", text + "LocalMemorySize = 0"),
+        assembly=next(folder.glob("*.asm")).read_text(),
     )
 
 
@@ -156,14 +165,33 @@ class Target:
     vendor: str
     extensions: str
     local_kib: int
+    matrix_instruction: str = ""  # how its name starts, if the GPU has matrix units
+    only: str = ""  # a pattern of the labels that it is compiled for
+    variants: str = ""  # that it ends up with when those before them fail to build
 
 
-AMD = "Advanced Micro Devices"
+def amd_target(compiler: str, processor: str, instruction: str = "", only: str = "") -> Target:
+    name = f"Advanced Micro Devices {processor}"
+    return Target(
+        partial(amd, compiler, processor), name, "cl_amd_media_ops", 64, instruction, only
+    )
+
+
+def dpas_target(device: str, lanes: int) -> Target:
+    extensions = "cl_intel_subgroups cl_intel_subgroup_matrix_multiply_accumulate"
+    variants = f"prefill_dpas{lanes},linear_dpas{lanes}"
+    return Target(partial(intel, device), "Intel", extensions, 64, "dpas", FAST, variants)
+
+
 TARGETS = {
-    "AMD gfx1030": Target(partial(amd, "clang-15", "gfx1030"), AMD, "", 64),
-    "AMD gfx1100": Target(partial(amd, "clang-19", "gfx1100"), AMD, "", 64),
-    "NVIDIA sm_90": Target(nvidia, "NVIDIA", "cl_nv_compiler_options", 48),
-    "Intel tgllp": Target(intel, "Intel", "cl_intel_subgroups", 64),
+    "AMD gfx1030": amd_target("clang-15", "gfx1030"),
+    "AMD gfx1100": amd_target("clang-19", "gfx1100", "v_wmma"),
+    "AMD gfx1200": amd_target("clang-19", "gfx1200", "v_wmma", FAST),
+    "AMD gfx90a": amd_target("clang-19", "gfx90a", "v_mfma", FAST),
+    "NVIDIA sm_90": Target(nvidia, "NVIDIA", "cl_nv_compiler_options", 48, "HMMA"),
+    "Intel tgllp": Target(partial(intel, "tgllp"), "Intel", "cl_intel_subgroups", 64),
+    "Intel dg2": dpas_target("dg2", 8),
+    "Intel pvc": dpas_target("pvc", 16),
 }
 TOOLS = ("clang-15", "clang-19", "ptxas", "nvdisasm", "ocloc")
 
@@ -210,20 +238,25 @@ def load_widths(loop: list[Instruction]) -> str:
 
 def default_kernels(build: Path, target: Target, dtype: str) -> list[Kernel]:
     device = [target.vendor, target.extensions, str(target.local_kib * 1024), dtype]
-    lines = run([str(build / "clattn-list-kernels"), *device], build).splitlines()
+    words = [str(build / "clattn-list-kernels"), *device]
+    lines = run(words, build, CLATTN_VARIANTS=target.variants).splitlines()
     return [
         Kernel(label, variant, build / "generated" / "programs" / f"{name}.cl", options.split())
         for label, variant, name, options in (line.split("\t") for line in lines)
+        if label.startswith(target.only)
+        and (target.matrix_instruction or not label.startswith(FAST))
     ]
 
 
 def report(target: Target, kernel: Kernel) -> tuple[str, bool]:
-    """A row of the table, and whether it meets the two conditions."""
+    """A row of the table, and whether it meets the conditions."""
     with tempfile.TemporaryDirectory() as folder:
         usage = target.compile(kernel, Path(folder))
     loops = product_loops(usage.code, 64 if kernel.option("ITEM_ROWS") > 1 else 32)
     shares = [fma_share(loop) for loop in loops]
     held = usage.code and kernel.label.startswith(HELD_TO_IT)
+    fast = kernel.label.startswith(FAST)
+    products = len(re.findall(rf"\s{target.matrix_instruction}[._]", usage.assembly)) if fast else 0
     cells = [
         kernel.label,
         kernel.variant,
@@ -232,10 +265,12 @@ def report(target: Target, kernel: Kernel) -> tuple[str, bool]:
         str(usage.spilled_bytes),
         str(usage.local_bytes),
         usage.occupancy,
-        ", ".join(f"{share:.0%}" for share in shares),
+        f"{products} {target.matrix_instruction}"
+        if fast
+        else ", ".join(f"{share:.0%}" for share in shares),
         ", ".join(load_widths(loop) for loop in loops),
     ]
-    dense = not held or min(shares, default=0) >= LEAST_FMA_SHARE
+    dense = products > 0 if fast else not held or min(shares, default=0) >= LEAST_FMA_SHARE
     return f"| {' | '.join(cells)} |", usage.spilled_bytes == 0 and dense
 
 
@@ -264,9 +299,10 @@ def main() -> int:
     for name, target in TARGETS.items():
         if args.target not in name:
             continue
-        print(f"\n**{name}**\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         kernels = default_kernels(args.build.resolve(), target, args.dtype)
         chosen = [kernel for kernel in kernels if re.search(args.only, kernel.label)]
+        if chosen:
+            print(f"\n**{name}**\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for row, good in pool.map(partial(report, target), chosen):
                 print(row if good else f"{row} FAILS", flush=True)
