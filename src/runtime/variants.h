@@ -52,6 +52,7 @@ static inline int cla_items_across(int group_size)
     return group_size >= 128 ? 16 : group_size >= 32 ? 8 : 4;
 }
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the tables
 typedef struct {
     const char *name;
     int number; // in tuning files, so it is never reused within the operation; 0 for none

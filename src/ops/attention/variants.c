@@ -1,6 +1,7 @@
 // The tables of attention's variants, and how their tiles fit a request.
 #include "ops/attention/fused.h"
 #include "ops/attention/known_answers.h"
+#include "ops/attention/matrix_prefill.h"
 
 #include <stdio.h>
 
@@ -126,6 +127,7 @@ static const cla_variant prefill[] = {
     {"prefill_intel",     4, GPU, CLA_INTEL_SHUFFLE, &cla_source_prefill_gpu, "-DSHUFFLE_INTEL", TILE(128, 4, 32, 16), fit_gpu_prefill},
     {"prefill_gpu",       1, GPU, 0,                 &cla_source_prefill_gpu, "",                TILE(256, 8, 64, 16), fit_gpu_prefill},
     {"prefill_small_gpu", 5, GPU, 0,                 &cla_source_prefill_gpu, "",                TILE(128, 4, 64, 8),  fit_gpu_prefill},
+    CLA_MATRIX_UNITS(CLA_MATRIX_PREFILL)
 };
 
 static const cla_variant decode[] = {

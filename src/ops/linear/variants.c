@@ -1,4 +1,5 @@
 // The tables of the matrix products' variants, and how their tiles fit a request.
+#include "ops/linear/matrix_linear.h"
 #include "ops/linear/panels.h"
 
 #include <stdio.h>
@@ -85,6 +86,7 @@ static const cla_variant linear[] = {
     {"matvec_gpu",        1, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 128, .item_rows = 8, .tile_columns = GPU_PANEL_WIDTH, GPU_PANELS}, fit_gpu_matvec},
     {"linear_gpu",        2, GPU, 0, &cla_source_linear_gpu, "", {.group_size = 256, .item_rows = 8, .tile_depth = 16, GPU_PANELS}, fit_gpu_linear},
     {"linear_direct_gpu", 3, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 64, .item_rows = 4, .tile_columns = 32, GPU_PANELS}, fit_gpu_direct},
+    CLA_MATRIX_UNITS(CLA_MATRIX_LINEAR)
 };
 
 static const cla_variant matmul[] = {
