@@ -22,5 +22,6 @@
 #include "training.h"
 #include "tuning.h"
 #include "variants.h"
+#include "weights.h"
 
 #endif

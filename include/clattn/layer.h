@@ -11,6 +11,7 @@
 #include "attention.h"
 #include "kv_cache.h"
 #include "position.h"
+#include "weights.h"
 
 /** See clattn_layer_create(). It holds no state between runs. */
 typedef struct clattn_layer clattn_layer;
@@ -28,6 +29,12 @@ typedef struct clattn_layer_weights {
     clattn_tensor k_bias;     /**< `[G*D]` */
     clattn_tensor v_bias;     /**< `[G*Dv]` */
     clattn_tensor out_bias;   /**< `[Eo]` */
+    /** In place of `q_weight`, and only for clattn_layer_create(). It has a type of its own, and
+     * the layer cannot change it. */
+    const clattn_weights *q_packed;
+    const clattn_weights *k_packed;   /**< Likewise. */
+    const clattn_weights *v_packed;   /**< Likewise. */
+    const clattn_weights *out_packed; /**< Likewise. */
 } clattn_layer_weights;
 
 /** How to create a layer. */
@@ -36,7 +43,7 @@ typedef struct clattn_layer_desc {
     uint32_t flags;       /**< Zero. */
     int32_t engine;       /**< A clattn_engine. */
     int32_t dtype;        /**< The float type of q, k, v and the heads' output inside the layer. */
-    int32_t weight_dtype; /**< The float type in which the weights are kept. Default f32. */
+    int32_t weight_dtype; /**< How weight tensors are kept, as in clattn_linear_desc. */
     int32_t cache_dtype;  /**< The float type of its KV caches. Default f32, whatever `dtype` is. */
     int64_t heads;        /**< `H` */
     int64_t kv_heads;     /**< `G`. Default: what the shape of `k_weight` says. */

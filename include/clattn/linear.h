@@ -4,7 +4,7 @@
 #ifndef CLATTN_LINEAR_H
 #define CLATTN_LINEAR_H
 
-#include "tensor.h"
+#include "weights.h"
 
 /** See clattn_linear_create(). */
 typedef struct clattn_linear clattn_linear;
@@ -14,11 +14,14 @@ typedef struct clattn_linear_desc {
     uint32_t struct_size; /**< `sizeof(clattn_linear_desc)` */
     uint32_t flags;       /**< Zero. */
     int32_t engine;       /**< A clattn_engine. */
-    int32_t weight_dtype; /**< The float type in which the weights are kept on the device. */
+    int32_t weight_dtype; /**< How `weight` is kept: a float type, CLATTN_Q8_0 or CLATTN_Q4_0. */
     clattn_tensor weight; /**< `[N, K]`, as PyTorch stores it; of any float type. */
     clattn_tensor bias;   /**< Optional `[N]`; kept as f32. */
     int32_t math;         /**< A clattn_math. */
     uint32_t reserved;    /**< Zero. */
+    /** In place of `weight`. It has a type of its own, and the layer cannot change it. */
+    const clattn_weights *packed;
+    const void *unused; /**< NULL. */
 } clattn_linear_desc;
 
 /** Compiles the kernels and copies the weights. Weights in a buffer are read in queue order. */

@@ -36,7 +36,8 @@ typedef enum clattn_math {
     CLATTN_MATH_EXACT = 0, /**< In float32, on the stored values. */
     /** Where one operand is stored in 16 bits or in blocks, the other may be rounded to 16 bits or
      * to 8-bit blocks, so that matrix units and dot products can be used. Results then differ
-     * between devices by that rounding. Backward passes and the CLBlast engine stay exact. */
+     * between devices by that rounding. The CLBlast engine, and the products that make
+     * gradients, stay exact. */
     CLATTN_MATH_FAST = 1
 } clattn_math;
 

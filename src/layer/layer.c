@@ -20,9 +20,11 @@ cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weig
                                              {&own.k_weight, &own.k_bias},
                                              {&own.v_weight, &own.v_bias},
                                              {&own.out_weight, &own.out_bias}};
-    cla_layer_tensors tensors;
+    cla_layer_tensors tensors = {
+        .packed = {own.q_packed, own.k_packed, own.v_packed, own.out_packed}};
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
-        tensors.weights[i] = cla_bind(call, given[i][0], names[i][0], use);
+        tensors.weights[i] =
+            cla_bind_weight(call, given[i][0], tensors.packed[i], names[i][0], use);
         tensors.biases[i] = cla_bind(call, given[i][1], names[i][1], use | CLA_OPTIONAL);
         cla_expect_matrix(call, &tensors.weights[i], "[outputs, inputs]");
     }
@@ -38,7 +40,9 @@ void cla_layer_check_weights(cla_call *call, const clattn_layer *layer,
                                           {"[Eo, H*Dv]", "[Eo]"}};
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
         const cla_projection *projection = &layer->projections[i];
-        cla_expect_shape(call, &tensors->weights[i], axes[i][0],
+        cla_view weight = tensors->weights[i];
+        weight.rank = tensors->packed[i] ? 2 : weight.rank;
+        cla_expect_shape(call, &weight, axes[i][0],
                          CLA_SHAPE(1, 1, projection->outputs, projection->inputs));
         cla_expect_shape(call, &tensors->biases[i], axes[i][1],
                          CLA_SHAPE(1, 1, 1, projection->outputs));
@@ -86,15 +90,16 @@ static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
     cla_layer_check_weights(call, layer, tensors);
 }
 
-static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtype)
+static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtype,
+                               const clattn_weights *const packed[])
 {
     const clattn_attention_desc *attention = &layer->cached.desc;
     const cla_projection_kind kind = {attention->engine, dtype, attention->dtype, attention->math};
     cla_projection *projections = layer->projections;
     const int64_t inputs = projections[CLA_Q].inputs;
-    // CLBlast cannot read a part of a buffer, so its three stay apart.
-    if (kind.engine == CLATTN_ENGINE_FUSED && projections[CLA_K].inputs == inputs &&
-        projections[CLA_V].inputs == inputs) {
+    // CLBlast cannot read a part of a buffer, so its three stay apart, as do shared weights.
+    if (kind.engine == CLATTN_ENGINE_FUSED && !packed[CLA_Q] && !packed[CLA_K] && !packed[CLA_V] &&
+        projections[CLA_K].inputs == inputs && projections[CLA_V].inputs == inputs) {
         int64_t outputs = 0;
         for (int i = CLA_Q; i <= CLA_V; i++) {
             layer->first_output[i] = outputs;
@@ -104,7 +109,8 @@ static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtyp
     }
     for (int i = 0; i < CLA_PROJECTIONS; i++)
         projections[i] =
-            i != CLA_O && layer->joint.outputs
+            packed[i] ? cla_projection_share(call, &kind, packed[i])
+            : i != CLA_O && layer->joint.outputs
                 ? cla_projection_part(&layer->joint, layer->first_output[i], projections[i].outputs)
                 : cla_projection_create(call, &kind, projections[i].inputs, projections[i].outputs);
 }
@@ -124,7 +130,9 @@ static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_laye
 
 static void store_weights(cla_call *call, const clattn_layer *layer,
                           const cla_layer_tensors *tensors)
-{
+{ // A refusal must leave all four as they were.
+    for (int i = 0; i < CLA_PROJECTIONS; i++)
+        cla_projection_accepts(call, &layer->projections[i], &tensors->weights[i]);
     for (int i = 0; i < CLA_PROJECTIONS; i++)
         cla_projection_store(call, &layer->projections[i], &tensors->weights[i],
                              &tensors->biases[i]);
@@ -134,7 +142,7 @@ static void build(cla_call *call, const clattn_layer_desc *desc,
                   const clattn_layer_weights *weights, clattn_layer *layer)
 {
     cla_known_flags(call, desc->flags, 0, "desc->flags");
-    cla_expect_float_type(call, desc->weight_dtype, "weight_dtype");
+    cla_expect_weight_type(call, desc->weight_dtype, "weight_dtype");
     cla_expect_float_type(call, desc->cache_dtype, "cache_dtype");
     const cla_layer_tensors tensors = cla_layer_bind_weights(call, weights, CLA_IN);
     derive_sizes(call, desc, &tensors, layer);
@@ -146,7 +154,7 @@ static void build(cla_call *call, const clattn_layer_desc *desc,
     layer->uncached.desc.kv_dtype = desc->dtype;
     cla_attention_prepare(call, &layer->uncached);
     cla_attention_prepare(call, &layer->cached);
-    create_projections(call, layer, desc->weight_dtype);
+    create_projections(call, layer, desc->weight_dtype, tensors.packed);
     store_weights(call, layer, &tensors);
     cla_kernel_prepare(call, &cla_source_rotate_and_append);
 }

@@ -3,7 +3,7 @@
 #define CLA_LAYER_H
 
 #include "ops/attention/attention.h"
-#include "ops/linear/projection.h"
+#include "ops/linear/weights.h"
 #include "ops/position/rotary.h"
 
 #include <clattn/layer.h>
@@ -25,6 +25,7 @@ struct clattn_layer {
 
 typedef struct {
     cla_view weights[CLA_PROJECTIONS], biases[CLA_PROJECTIONS];
+    const clattn_weights *packed[CLA_PROJECTIONS]; // where one is given, its view is only a shape
 } cla_layer_tensors;
 
 // Binds parameters or their gradients. Biases are always optional.

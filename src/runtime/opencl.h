@@ -34,7 +34,7 @@ bool cla_opencl_present(void);
     X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo) \
     X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel) \
     X(clReleaseMemObject) X(clReleaseProgram) X(clRetainCommandQueue) X(clRetainContext) \
-    X(clSetKernelArg) X(clWaitForEvents)
+    X(clRetainMemObject) X(clSetKernelArg) X(clWaitForEvents)
 // clang-format on
 
 extern struct cla_opencl_table {
@@ -73,6 +73,7 @@ extern struct cla_opencl_table {
 #define clReleaseProgram(...) cla_opencl.clReleaseProgram_(__VA_ARGS__)
 #define clRetainCommandQueue(...) cla_opencl.clRetainCommandQueue_(__VA_ARGS__)
 #define clRetainContext(...) cla_opencl.clRetainContext_(__VA_ARGS__)
+#define clRetainMemObject(...) cla_opencl.clRetainMemObject_(__VA_ARGS__)
 #define clSetKernelArg(...) cla_opencl.clSetKernelArg_(__VA_ARGS__)
 #define clWaitForEvents(...) cla_opencl.clWaitForEvents_(__VA_ARGS__)
 

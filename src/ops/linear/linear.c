@@ -1,5 +1,5 @@
 // The public linear layer.
-#include "ops/linear/projection.h"
+#include "ops/linear/weights.h"
 
 #include <clattn/training.h>
 
@@ -19,18 +19,23 @@ clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_
     cla_read(&call, desc, &own);
     cla_known_flags(&call, own.flags, 0, "desc->flags");
     cla_expect_math(&call, own.math, own.reserved);
-    cla_expect_float_type(&call, own.weight_dtype, "weight_dtype");
+    cla_expect_weight_type(&call, own.weight_dtype, "weight_dtype");
+    cla_require(&call, !own.unused, "desc->unused must be NULL");
     const clattn_engine engine = cla_choose_engine(&call, own.engine);
-    const cla_view weight = cla_bind(&call, &own.weight, "weight", CLA_IN);
+    const cla_view weight = cla_bind_weight(&call, &own.weight, own.packed, "weight", CLA_IN);
     const cla_view bias = cla_bind(&call, &own.bias, "bias", CLA_IN | CLA_OPTIONAL);
     cla_expect_matrix(&call, &weight, "[N, K]");
     cla_expect_shape(&call, &bias, "[N]", CLA_SHAPE(1, 1, 1, weight.shape[2]));
     clattn_linear *made = cla_given(&call, linear) ? cla_allocate(&call, 1, sizeof *made) : NULL;
     if (made) {
         made->context = cla_context_retain(context);
-        made->projection = cla_projection_create(
-            &call, &(cla_projection_kind){engine, own.weight_dtype, own.weight_dtype, own.math},
-            weight.shape[3], weight.shape[2]);
+        const cla_projection_kind kind = {
+            engine, own.weight_dtype,
+            cla_has_class(own.weight_dtype, CLA_FLOAT_FORMAT) ? own.weight_dtype : CLATTN_F32,
+            own.math};
+        made->projection =
+            own.packed ? cla_projection_share(&call, &kind, own.packed)
+                       : cla_projection_create(&call, &kind, weight.shape[3], weight.shape[2]);
         cla_projection_store(&call, &made->projection, &weight, &bias);
     }
     if (cla_end(&call) != CLATTN_OK)

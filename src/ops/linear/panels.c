@@ -1,7 +1,7 @@
 #include "ops/linear/panels.h"
 
-#include "linear/params.h"
 #include "ops/known_answer.h"
+#include "ops/linear/blocks.h"
 
 #include <stdlib.h>
 
@@ -32,10 +32,15 @@ cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int
 static const cla_choice *choose(cla_call *call, cla_projection *projection, int32_t x_dtype,
                                 int64_t rows)
 {
-    cla_request request = {x_dtype, projection->weights.dtype,
-                           .panel_width = projection->panel_width, .fast = projection->kind.math};
+    cla_request request = {x_dtype, projection->kind.dtype, .panel_width = projection->panel_width,
+                           .fast = projection->kind.math};
     while (rows > most_rows[request.form])
         request.form++;
+    if (cla_in_blocks(request.stored_dtype)) {
+        request.dtype = CLATTN_F32;
+        return cla_resolve(call, &projection->kernels[0][request.form], &cla_op_block_linear,
+                           request);
+    }
     if (x_dtype != CLATTN_F32 && (x_dtype != projection->kind.x_dtype ||
                                   !cla_can_serve(call->context, &cla_op_linear, &request, NULL)))
         request.dtype = CLATTN_F32;
@@ -43,10 +48,35 @@ static const cla_choice *choose(cla_call *call, cla_projection *projection, int3
                        &cla_op_linear, request);
 }
 
+bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows)
+{
+    // A CPU decodes the blocks again for every few rows. To a GPU, the traffic matters more.
+    if (rows <=
+        most_rows[call->context->shape == CLATTN_KERNEL_SHAPE_CPU ? CLA_FEW_ROWS : CLA_SOME_ROWS])
+        return true;
+    const cla_choice *choice = projection->kind.math == CLATTN_MATH_FAST
+                                   ? choose(call, projection, CLATTN_F32, rows)
+                                   : NULL;
+    return choice && choice->variant->needs;
+}
+
+cla_projection cla_panels_of_floats(const cla_projection *projection)
+{
+    return (cla_projection){{projection->kind.engine},
+                            projection->inputs,
+                            projection->outputs,
+                            projection->panel_width,
+                            .bias = projection->bias};
+}
+
 void cla_panels_prepare(cla_call *call, cla_projection *projection)
 {
-    for (int form = 0; form < CLA_ROW_CLASSES; form++)
-        choose(call, projection, projection->kind.x_dtype, most_rows[form]);
+    cla_projection floats = cla_panels_of_floats(projection);
+    for (int form = 0; form < CLA_ROW_CLASSES; form++) {
+        const bool unpacks = cla_in_blocks(projection->kind.dtype) &&
+                             !cla_panels_read_blocks(call, projection, most_rows[form]);
+        choose(call, unpacks ? &floats : projection, projection->kind.x_dtype, most_rows[form]);
+    }
 }
 
 // For a variant that leaves it to the host: a tile's rows of x stay in a CPU's second-level cache
@@ -78,29 +108,47 @@ static int64_t splits_of_k(const cla_call *call, const cla_choice *choice, int64
                    1);
 }
 
+static bool takes_integers(const cla_choice *choice)
+{
+    return choice->operation == &cla_op_block_linear && choice->variant->needs;
+}
+
+static int64_t step_of_k(const cla_choice *choice)
+{
+    return cla_max(choice->tile.alignment / (int64_t)clattn_dtype_size(choice->request.dtype), 1);
+}
+
+static bool reads_in_place(const cla_choice *choice, cla_view x)
+{
+    const int64_t step = step_of_k(choice);
+    return !takes_integers(choice) && x.dtype == choice->request.dtype && cla_flatten_rows(&x) &&
+           x.shape[3] % step == 0 && (step == 1 || cla_is_aligned(&x));
+}
+
 // x as [1, 1, rows, k] in the kernel's type and alignment, with zeros up to that.
 static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cla_view *x)
 {
-    const int32_t dtype = choice->request.dtype;
-    const int64_t *shape = x->shape,
-                  step = cla_max(choice->tile.alignment / (int64_t)clattn_dtype_size(dtype), 1);
+    if (takes_integers(choice))
+        return cla_quantise_rows(call, x);
+    const int64_t *shape = x->shape;
     cla_view rows = *x;
-    if (x->dtype == dtype && cla_flatten_rows(&rows) && shape[3] % step == 0 &&
-        (step == 1 || cla_is_aligned(&rows)))
-        return rows;
-    rows = cla_view_scratch(
-        call, dtype, CLA_SHAPE(shape[0], shape[1], shape[2], ROUND_UP(shape[3], step)), x->name);
-    cla_copy(call, x, &rows);
+    if (!reads_in_place(choice, rows)) {
+        rows = cla_view_scratch(
+            call, choice->request.dtype,
+            CLA_SHAPE(shape[0], shape[1], shape[2], ROUND_UP(shape[3], step_of_k(choice))),
+            x->name);
+        cla_copy(call, x, &rows);
+    }
     cla_flatten_rows(&rows);
     return rows;
 }
 
-static void launch(cla_call *call, const cla_choice *choice, const cla_projection *projection,
-                   const cla_view *x, const cla_view *out, const cla_padding *padding)
+void cla_panels_launch(cla_call *call, const cla_choice *choice, const cla_projection *projection,
+                       const cla_view *x, const cla_view *out, const cla_padding *padding)
 {
     const cla_tile *tile = &choice->tile;
     const cla_view rows = readable_rows(call, choice, x);
-    const int64_t m = out->shape[2], k = rows.shape[3],
+    const int64_t m = out->shape[2], k = ROUND_UP(x->shape[3], step_of_k(choice)),
                   across = CEIL_DIV(projection->outputs, tile->tile_columns),
                   tile_rows = tile->tile_rows ? tile->tile_rows
                                               : rows_per_tile(call->context, tile, m, k, across),
@@ -138,8 +186,25 @@ void cla_panels_project(cla_call *call, cla_projection *projection, const cla_vi
                         const cla_view *out, const cla_padding *padding)
 {
     const cla_choice *choice = choose(call, projection, x->dtype, out->shape[2]);
-    if (choice)
-        launch(call, choice, projection, x, out, padding ? padding : &(cla_padding){0});
+    if (!choice)
+        return;
+    // A copy of x may have to be made in runs of rows.
+    const int64_t m = out->shape[2],
+                  step = cla_max(cla_scratch_budget(call) /
+                                     (ROUND_UP(x->shape[3], PANEL_STEP) * (int64_t)sizeof(float)),
+                                 1);
+    cla_view rows = *x;
+    if (step >= m || reads_in_place(choice, rows) || !cla_flatten_rows(&rows)) {
+        cla_panels_launch(call, choice, projection, x, out, padding);
+        return;
+    }
+    const int mark = cla_scratch_mark(call);
+    for (int64_t first = 0; first < m && cla_ok(call); first += step) {
+        const cla_view source = cla_narrow(rows, 2, first, cla_min(step, m - first)),
+                       target = cla_narrow(*out, 2, first, source.shape[2]);
+        cla_panels_launch(call, choice, projection, &source, &target, &(cla_padding){0});
+        cla_scratch_rewind(call, mark);
+    }
 }
 
 // Whole tiles and ragged ones in both directions.
@@ -157,7 +222,7 @@ void cla_check_linear(cla_call *call, const cla_choice *choice)
                                    CLA_SHAPE(1, CEIL_DIV(n, width), K, width)),
         .bias = cla_known_input(call, BIAS, CLATTN_F32,
                                 CLA_SHAPE(1, 1, 1, ROUND_UP(n, CLA_PROJECTION_STEP)))};
-    launch(call, choice, &projection, &x, &out, &(cla_padding){0});
+    cla_panels_launch(call, choice, &projection, &x, &out, &(cla_padding){0});
     double *expected = cla_allocate(call, (size_t)(m * n), sizeof(double));
     for (int64_t i = 0; expected && i < m * n; i++) {
         const int64_t row = i / n, column = i % n;

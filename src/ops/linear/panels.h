@@ -4,6 +4,8 @@
 
 #include "ops/linear/projection.h"
 
+enum { CLA_GPU_PANEL_WIDTH = 16 };
+
 // The width of the panels that this context's kernels read.
 int cla_panel_width(cla_call *call, int32_t dtype);
 
@@ -13,9 +15,19 @@ cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int
 // Resolves the kernels for every number of rows.
 void cla_panels_prepare(cla_call *call, cla_projection *projection);
 
-// cla_project(), for an `out` whose rows are evenly spaced.
+// cla_project(), for an `out` whose rows are evenly spaced. `padding` is required.
 void cla_panels_project(cla_call *call, cla_projection *projection, const cla_view *x,
                         const cla_view *out, const cla_padding *padding);
+
+// Whether a kernel should multiply this many rows by the projection's blocks as they are.
+bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows);
+
+// What a projection in blocks is once they are unpacked, but for its weights.
+cla_projection cla_panels_of_floats(const cla_projection *projection);
+
+// The same as cla_panels_project(), with a given kernel.
+void cla_panels_launch(cla_call *call, const cla_choice *choice, const cla_projection *projection,
+                       const cla_view *x, const cla_view *out, const cla_padding *padding);
 
 // See cla_operation::check.
 void cla_check_linear(cla_call *call, const cla_choice *choice);

@@ -1,5 +1,6 @@
 #include "ops/linear/projection.h"
 
+#include "ops/linear/blocks.h"
 #include "ops/linear/matmul.h"
 #include "ops/linear/panels.h"
 #include "runtime/blas.h"
@@ -8,31 +9,56 @@
 
 enum { MAX_INPUTS = 1 << 29 };
 
+void cla_projection_allocate(cla_call *call, cla_projection *projection)
+{
+    const int64_t inputs = projection->inputs, outputs = projection->outputs;
+    const int32_t dtype = projection->kind.dtype;
+    if (!cla_ensure(call, inputs < MAX_INPUTS, CLATTN_UNSUPPORTED,
+                    "a weight has %" PRId64 " columns; the limit is 2^29", inputs))
+        return;
+    if (cla_in_blocks(dtype)) {
+        projection->panel_width = cla_panel_width(call, CLATTN_F32);
+        projection->weights = cla_blocks_create(call, projection);
+        return;
+    }
+    if (projection->kind.engine == CLATTN_ENGINE_CLBLAST) {
+        projection->weights = cla_view_create(
+            call, dtype, CLA_SHAPE(1, 1, outputs, ROUND_UP(inputs, CLA_BLAS_DEPTH_STEP)), "weight");
+    } else {
+        const int width = projection->panel_width = cla_panel_width(call, dtype);
+        projection->weights =
+            cla_view_create(call, dtype,
+                            CLA_SHAPE(1, ROUND_UP(outputs, CLA_PROJECTION_STEP) / width,
+                                      ROUND_UP(inputs, PANEL_STEP), width),
+                            "weight");
+    }
+    cla_zero(call, &projection->weights);
+}
+
+void cla_projection_complete(cla_call *call, cla_projection *projection)
+{
+    if (!cla_ok(call))
+        return;
+    projection->bias = cla_view_create(
+        call, CLATTN_F32, CLA_SHAPE(1, 1, 1, ROUND_UP(projection->outputs, CLA_PROJECTION_STEP)),
+        "bias");
+    cla_zero(call, &projection->bias);
+    if (call->context->compiles_on_use)
+        return;
+    if (cla_in_blocks(projection->kind.dtype))
+        cla_blocks_prepare(call, projection);
+    if (projection->kind.engine == CLATTN_ENGINE_CLBLAST)
+        cla_kernel_prepare(call, &cla_source_add_dropout);
+    else
+        cla_panels_prepare(call, projection);
+}
+
 cla_projection cla_projection_create(cla_call *call, const cla_projection_kind *kind,
                                      int64_t inputs, int64_t outputs)
 {
     cla_projection made = {*kind, inputs, outputs};
-    const int32_t dtype = kind->dtype;
-    if (!cla_ensure(call, inputs < MAX_INPUTS, CLATTN_UNSUPPORTED,
-                    "a weight has %" PRId64 " columns; the limit is 2^29", inputs))
-        return made;
-    const int64_t padded = ROUND_UP(outputs, CLA_PROJECTION_STEP);
-    if (kind->engine == CLATTN_ENGINE_CLBLAST) {
-        made.weights = cla_view_create(
-            call, dtype, CLA_SHAPE(1, 1, outputs, ROUND_UP(inputs, CLA_BLAS_DEPTH_STEP)), "weight");
-        cla_kernel_prepare(call, &cla_source_add_dropout);
-    } else {
-        made.panel_width = cla_panel_width(call, dtype);
-        made.weights = cla_view_create(
-            call, dtype,
-            CLA_SHAPE(1, padded / made.panel_width, ROUND_UP(inputs, PANEL_STEP), made.panel_width),
-            "weight");
-        if (!call->context->compiles_on_use)
-            cla_panels_prepare(call, &made);
-    }
-    made.bias = cla_view_create(call, CLATTN_F32, CLA_SHAPE(1, 1, 1, padded), "bias");
-    cla_zero(call, &made.weights);
-    cla_zero(call, &made.bias);
+    cla_projection_allocate(call, &made);
+    cla_projection_complete(call, &made);
     return made;
 }
 
@@ -53,14 +79,28 @@ cla_projection cla_projection_part(const cla_projection *whole, int64_t first, i
     return part;
 }
 
+bool cla_projection_accepts(cla_call *call, const cla_projection *projection,
+                            const cla_view *weight)
+{
+    return cla_require(call, !projection->shared || !cla_present(weight),
+                       "%s cannot be set, because the layer was made from packed weights",
+                       weight->name);
+}
+
 void cla_projection_store(cla_call *call, const cla_projection *projection, const cla_view *weight,
                           const cla_view *bias)
 {
     const int width = projection->panel_width;
+    if (!cla_projection_accepts(call, projection, weight))
+        return;
     if (cla_present(bias))
         cla_copy(call, bias, &projection->bias);
     if (!cla_present(weight))
         return;
+    if (cla_in_blocks(projection->kind.dtype)) {
+        cla_blocks_pack(call, projection, weight);
+        return;
+    }
     if (!width) {
         cla_copy(call, weight, &projection->weights);
         return;
@@ -79,7 +119,9 @@ static void project_with_blas(cla_call *call, const cla_projection *projection, 
 {
     const cla_view weights = cla_input_as(call, &projection->weights, CLATTN_F32, CLA_PACKED);
     const cla_view bias = cla_narrow(projection->bias, 3, 0, projection->outputs);
-    const int64_t rows = x->shape[2], depth = weights.shape[3];
+    cla_view input = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
+    cla_flatten_rows(&input);
+    const int64_t rows = input.shape[2], depth = weights.shape[3];
     const int64_t row_bytes =
         (depth + projection->outputs) * (int64_t)sizeof(float) * (1 + cla_blas_may_pad(call));
     const int64_t step =
@@ -89,12 +131,74 @@ static void project_with_blas(cla_call *call, const cla_projection *projection, 
     const int mark = cla_scratch_mark(call);
     for (int64_t first = 0; first < rows && cla_ok(call); first += step) {
         const int64_t count = cla_min(step, rows - first);
-        const cla_view source = cla_narrow(*x, 2, first, count),
+        const cla_view source = cla_narrow(input, 2, first, count),
                        target = cla_narrow(*out, 2, first, count);
         const cla_view packed = cla_padded_copy(call, &source, count, depth);
         const cla_view product = cla_view_scratch(call, CLATTN_F32, target.shape, "a projection");
         cla_blas_matmul(call, &packed, &weights, &product, false);
         cla_add_dropout(call, &product, &bias, NULL, 0, &target);
+        cla_scratch_rewind(call, mark);
+    }
+}
+
+// How many outputs' weights are unpacked at a time.
+static int64_t outputs_per_run(const cla_call *call, const cla_projection *projection)
+{
+    enum { MOST_BYTES = 32 << 20 };
+    const int64_t step_bytes =
+        CLA_PROJECTION_STEP * ROUND_UP(projection->inputs, PANEL_STEP) * (int64_t)sizeof(float);
+    return cla_max(cla_min(cla_scratch_budget(call) / 4, MOST_BYTES) / step_bytes, 1) *
+           CLA_PROJECTION_STEP;
+}
+
+// The weights as a matrix [outputs, padded inputs].
+static cla_view plain_weights(cla_call *call, const cla_projection *projection)
+{
+    const int64_t width = projection->panel_width, count = projection->weights.shape[1];
+    if (!width)
+        return projection->weights;
+    const bool in_blocks = cla_in_blocks(projection->kind.dtype);
+    const cla_view plain = cla_transposed(cla_view_scratch(
+                       call, in_blocks ? CLATTN_F32 : projection->kind.dtype,
+                       CLA_SHAPE(1, 1, ROUND_UP(projection->inputs, PANEL_STEP), count * width),
+                       "weight")),
+                   panels = cla_as_panels(&plain, 0, count, width);
+    if (in_blocks)
+        cla_blocks_unpack(call, projection, &panels);
+    else
+        cla_copy(call, &projection->weights, &panels);
+    return cla_narrow(plain, 2, 0, projection->outputs);
+}
+
+// With many rows, unpacking the blocks costs little beside the product, which then has the kernels
+// for floats.
+static void project_unpacked(cla_call *call, const cla_projection *projection, const cla_view *x,
+                             const cla_view *out, const cla_padding *padding)
+{
+    const int mark = cla_scratch_mark(call);
+    const int64_t step = outputs_per_run(call, projection);
+    for (int64_t first = 0; first < projection->outputs && cla_ok(call); first += step) {
+        const cla_projection run =
+            cla_projection_part(projection, first, cla_min(step, projection->outputs - first));
+        cla_projection floats = cla_panels_of_floats(&run);
+        if (run.kind.engine == CLATTN_ENGINE_CLBLAST) {
+            floats.panel_width = 0;
+            floats.weights = plain_weights(call, &run);
+        } else {
+            floats.weights =
+                cla_view_scratch(call, CLATTN_F32,
+                                 CLA_SHAPE(1, run.weights.shape[1],
+                                           ROUND_UP(run.inputs, PANEL_STEP), run.panel_width),
+                                 "weight");
+            cla_blocks_unpack(call, &run, &floats.weights);
+        }
+        const cla_view columns = cla_narrow(*out, 3, first, run.outputs);
+        if (floats.panel_width)
+            cla_panels_project(
+                call, &floats, x, &columns,
+                &(cla_padding){padding->lengths, cla_max(padding->first_output - first, 0)});
+        else
+            project_with_blas(call, &floats, x, &columns);
         cla_scratch_rewind(call, mark);
     }
 }
@@ -108,13 +212,15 @@ void cla_project(cla_call *call, cla_projection *projection, const cla_view *x, 
     const cla_view written = cla_output_as(call, out, out->dtype, CLA_EVEN_ROWS);
     cla_view results = written;
     cla_flatten_rows(&results);
-    if (projection->panel_width) {
-        cla_panels_project(call, projection, x, &results, padding);
-    } else {
-        cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
-        cla_flatten_rows(&rows);
-        project_with_blas(call, projection, &rows, &results);
-    }
+    const cla_padding *skipped = padding ? padding : &(cla_padding){0};
+    if (cla_in_blocks(projection->kind.dtype) &&
+        (projection->kind.engine == CLATTN_ENGINE_CLBLAST ||
+         !cla_panels_read_blocks(call, projection, results.shape[2])))
+        project_unpacked(call, projection, x, &results, skipped);
+    else if (projection->panel_width)
+        cla_panels_project(call, projection, x, &results, skipped);
+    else
+        project_with_blas(call, projection, x, &results);
     cla_deliver(call, &written, out);
     cla_scratch_rewind(call, mark);
 }
@@ -136,18 +242,21 @@ void cla_projection_warm_up(cla_call *call, cla_projection *projection)
     }
 }
 
-// The weights as a matrix [outputs, inputs].
-static cla_view plain_weights(cla_call *call, const cla_projection *projection)
+static void add_x_gradient(cla_call *call, const cla_projection *projection,
+                           const cla_view *upstream, const cla_view *rows)
 {
-    const int64_t *shape = projection->weights.shape;
-    if (!projection->panel_width)
-        return cla_narrow(projection->weights, 3, 0, projection->inputs);
-    const cla_view matrix = cla_view_scratch(
-        call, projection->weights.dtype, CLA_SHAPE(1, 1, shape[2], shape[1] * shape[3]), "weight");
-    const cla_view plain = cla_transposed(matrix),
-                   panels = cla_as_panels(&plain, 0, shape[1], shape[3]);
-    cla_copy(call, &projection->weights, &panels);
-    return cla_narrow(cla_narrow(plain, 2, 0, projection->outputs), 3, 0, projection->inputs);
+    const int mark = cla_scratch_mark(call);
+    const int64_t step =
+        projection->panel_width ? outputs_per_run(call, projection) : projection->outputs;
+    for (int64_t first = 0; first < projection->outputs && cla_ok(call); first += step) {
+        const cla_projection run =
+            cla_projection_part(projection, first, cla_min(step, projection->outputs - first));
+        const cla_view weights =
+                           cla_transposed(cla_narrow(plain_weights(call, &run), 3, 0, run.inputs)),
+                       columns = cla_narrow(*upstream, 3, first, run.outputs);
+        cla_product_of(projection->kind.engine)(call, &columns, &weights, rows, true);
+        cla_scratch_rewind(call, mark);
+    }
 }
 
 void cla_project_backward(cla_call *call, const cla_projection *projection, const cla_view *x,
@@ -159,18 +268,18 @@ void cla_project_backward(cla_call *call, const cla_projection *projection, cons
     const int mark = cla_scratch_mark(call);
     cla_view upstream = cla_input_as(call, out_grad, out_grad->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&upstream);
-    cla_product *product = cla_product_of(projection->kind.engine);
+
     if (cla_present(x_grad)) {
-        const cla_view weights = cla_transposed(plain_weights(call, projection));
+
         cla_view rows = *x_grad;
         cla_flatten_rows(&rows);
-        product(call, &upstream, &weights, &rows, true);
+        add_x_gradient(call, projection, &upstream, &rows);
     }
     if (cla_present(weight_grad)) {
         cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
         cla_flatten_rows(&rows);
         const cla_view a = cla_transposed(upstream), b = cla_transposed(rows);
-        product(call, &a, &b, weight_grad, true);
+        cla_product_of(projection->kind.engine)(call, &a, &b, weight_grad, true);
     }
     if (cla_present(bias_grad))
         cla_accumulate(call, &upstream, 1, bias_grad);

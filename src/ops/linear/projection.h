@@ -21,10 +21,12 @@ typedef struct {
 typedef struct {
     cla_projection_kind kind;
     int64_t inputs, outputs;
-    int panel_width;  // 0 on the CLBlast engine
-    cla_view weights; // [1, panels, padded inputs, panel_width], or [1, 1, outputs, padded inputs]
-    cla_view bias;    // f32, padded to the step; zeros if there is none
+    int panel_width; // 0 for floats on the CLBlast engine
+    // [1, panels, padded inputs, panel_width], or [1, 1, outputs, padded inputs], or see blocks.h
+    cla_view weights;
+    cla_view bias; // f32, padded to the step; zeros if there is none
     const cla_choice *kernels[2][CLA_ROW_CLASSES]; // resolved so far, for x of f32 and of that
+    bool shared;                                   // the weights are those of a clattn_weights
 } cla_projection;
 
 // Compiles the kernels and allocates zeroed weights. Release it even after a failure.
@@ -32,8 +34,16 @@ cla_projection cla_projection_create(cla_call *call, const cla_projection_kind *
                                      int64_t inputs, int64_t outputs);
 void cla_projection_release(const cla_projection *projection);
 
+// Its two halves, given the kind and the sizes: the weights; then the bias and the kernels.
+void cla_projection_allocate(cla_call *call, cla_projection *projection);
+void cla_projection_complete(cla_call *call, cla_projection *projection);
+
 // Some of the outputs, sharing the memory of the whole.
 cla_projection cla_projection_part(const cla_projection *whole, int64_t first, int64_t outputs);
+
+// Fails if `weight` is present and the weights cannot change.
+bool cla_projection_accepts(cla_call *call, const cla_projection *projection,
+                            const cla_view *weight);
 
 // Stores weight [outputs, inputs] and bias [outputs], each if present.
 void cla_projection_store(cla_call *call, const cla_projection *projection, const cla_view *weight,

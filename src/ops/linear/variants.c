@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum { GPU_PANEL_WIDTH = 16, FLOAT4_BYTES = 16 };
+enum { FLOAT4_BYTES = 16 };
 
 static bool fit_cpu_panels(const cla_fitting *fitting, cla_tile *tile)
 {
@@ -56,7 +56,7 @@ static int piece_elements(int32_t dtype)
 static bool fit_gpu_matvec(const cla_fitting *fitting, cla_tile *tile)
 {
     const int form = fitting->request->form,
-              across = GPU_PANEL_WIDTH / piece_elements(fitting->request->stored_dtype);
+              across = CLA_GPU_PANEL_WIDTH / piece_elements(fitting->request->stored_dtype);
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_matmul_quads, tile);
     tile->tile_depth = 0;
     tile->tile_rows = tile->item_rows =
@@ -78,12 +78,12 @@ static bool fit_gpu_direct(const cla_fitting *fitting, cla_tile *tile)
 
 #define CPU CLATTN_KERNEL_SHAPE_CPU
 #define GPU CLATTN_KERNEL_SHAPE_GPU
-#define GPU_PANELS .panel_width = GPU_PANEL_WIDTH, .alignment = FLOAT4_BYTES
+#define GPU_PANELS .panel_width = CLA_GPU_PANEL_WIDTH, .alignment = FLOAT4_BYTES
 
 // clang-format off
 static const cla_variant linear[] = {
     {"linear_cpu",        0, CPU, 0, &cla_source_linear_cpu, "", {.group_size = 1}, fit_cpu_panels},
-    {"matvec_gpu",        1, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 128, .item_rows = 8, .tile_columns = GPU_PANEL_WIDTH, GPU_PANELS}, fit_gpu_matvec},
+    {"matvec_gpu",        1, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 128, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, GPU_PANELS}, fit_gpu_matvec},
     {"linear_gpu",        2, GPU, 0, &cla_source_linear_gpu, "", {.group_size = 256, .item_rows = 8, .tile_depth = 16, GPU_PANELS}, fit_gpu_linear},
     {"linear_direct_gpu", 3, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 64, .item_rows = 4, .tile_columns = 32, GPU_PANELS}, fit_gpu_direct},
     CLA_MATRIX_UNITS(CLA_MATRIX_LINEAR)

@@ -1,0 +1,145 @@
+// The variants of a projection whose weights are in blocks, and their known answer.
+#include "ops/known_answer.h"
+#include "ops/linear/blocks.h"
+#include "ops/linear/panels.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FLOAT4_BYTES = 16, BLOCK_OF_FLOATS = CLA_BLOCK * 4 };
+
+// A variant's `item_rows` are what its registers hold.
+static bool fit_lanes(const cla_fitting *fitting, int lanes, cla_tile *tile)
+{
+    tile->lanes = lanes;
+    tile->panel_width = tile->tile_columns = fitting->request->panel_width;
+    return tile->panel_width >= lanes;
+}
+
+static bool fit_cpu(const cla_fitting *fitting, cla_tile *tile)
+{
+    return fit_lanes(fitting, fitting->request->panel_width / 2, tile);
+}
+
+// An instruction has a width of its own, which the variant gives as its columns.
+static bool fit_cpu_dots(const cla_fitting *fitting, cla_tile *tile)
+{
+    return fit_lanes(fitting, tile->tile_columns, tile);
+}
+
+// Slices of k, as in matvec_gpu.cl.
+static bool fit_gpu(const cla_fitting *fitting, cla_tile *tile)
+{
+    const int across = tile->tile_columns / 4;
+    tile->tile_rows = tile->item_rows =
+        fitting->request->form == CLA_ONE_ROW
+            ? 1
+            : (int)cla_min(tile->item_rows, tile->group_size / across);
+    return (int64_t)tile->item_rows * (tile->group_size + across) * FLOAT4_BYTES <=
+           fitting->local_bytes;
+}
+
+// Many rows give a GPU enough work without slices.
+static bool fit_gpu_dots(const cla_fitting *fitting, cla_tile *tile)
+{
+    if (fitting->request->form != CLA_MANY_ROWS)
+        return fit_gpu(fitting, tile);
+    const int across = cla_items_across(tile->group_size);
+    tile->tile_columns = 4 * across;
+    tile->tile_rows = tile->group_size / across * tile->item_rows;
+    return true;
+}
+
+// clang-format off
+#define CPU(name, needs, options, lanes, rows, fit) \
+    {name, 0, CLATTN_KERNEL_SHAPE_CPU, needs, &cla_source_blocks_cpu, options, \
+     {.group_size = 1, .tile_columns = (lanes), .item_rows = (rows), .alignment = BLOCK_OF_FLOATS}, fit}
+#define GPU(name, needs, options, fit) \
+    {name, 0, CLATTN_KERNEL_SHAPE_GPU, needs, &cla_source_blocks_gpu, options, \
+     {.group_size = 128, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, \
+      .panel_width = CLA_GPU_PANEL_WIDTH, .alignment = BLOCK_OF_FLOATS}, fit}
+#define DOTS(instruction) "-DINTEGER_DOTS -DDOT_" instruction
+
+static const cla_variant variants[] = {
+    CPU("blocks_vnni",         CLA_AVX512_VNNI, DOTS("VNNI"),       16, 8, fit_cpu_dots),
+    CPU("blocks_avx_vnni",     CLA_AVX_VNNI,    DOTS("AVX_VNNI"),    8, 4, fit_cpu_dots),
+    CPU("blocks_avx2",         CLA_AVX2,        DOTS("AVX2"),        8, 4, fit_cpu_dots),
+    CPU("blocks_sdot",         CLA_ARM_SDOT,    DOTS("SDOT"),        4, 4, fit_cpu_dots),
+    CPU("blocks_cpu_unsigned", CLA_EMULATION,   DOTS("EMULATED=1"),  0, 8, fit_cpu),
+    CPU("blocks_cpu_signed",   CLA_EMULATION,   DOTS("EMULATED=2"),  0, 4, fit_cpu),
+    CPU("blocks_cpu",          0,               "",                  0, 4, fit_cpu),
+    GPU("blocks_khr",          CLA_KHR_DOT,        DOTS("KHR"),        fit_gpu_dots),
+    GPU("blocks_ptx",          CLA_PTX_ARITHMETIC, DOTS("PTX"),        fit_gpu_dots),
+    GPU("blocks_amd",          CLA_AMD_DOT,        DOTS("AMD"),        fit_gpu_dots),
+    GPU("blocks_mali",         CLA_MALI_DOT,       DOTS("MALI"),       fit_gpu_dots),
+    GPU("blocks_gpu_unsigned", CLA_EMULATION,      DOTS("EMULATED=1"), fit_gpu_dots),
+    GPU("blocks_gpu_signed",   CLA_EMULATION,      DOTS("EMULATED=2"), fit_gpu_dots),
+    GPU("blocks_gpu",          0,                  "",                 fit_gpu),
+};
+// clang-format on
+
+static void describe(const cla_request *request, char *options, size_t capacity)
+{
+    const block_layout layout = cla_block_layout(request->stored_dtype);
+    snprintf(options, capacity, "-DCODE_BITS=%d -DCODE_ZERO=%d -DHALVES=%d -DBLOCKS=%d",
+             layout.bits, layout.zero, layout.halves, layout.blocks);
+}
+
+// Any bits are valid in the inner form, as long as the halves are finite.
+static cla_view known_blocks(cla_call *call, const cla_projection *projection)
+{
+    enum { SALT = 2, SMALL_EXPONENT = 0x20 };
+    const block_layout layout = cla_block_layout(projection->kind.dtype);
+    const int64_t width = projection->panel_width, record = RECORD_BYTES(layout) * width;
+    const int64_t *shape = CLA_SHAPE(1, CEIL_DIV(projection->outputs, width),
+                                     projection->inputs / CLA_BLOCK / layout.blocks, record / 4);
+    const int64_t count = cla_bytes(CLATTN_I32, shape);
+    unsigned char *bytes = cla_allocate(call, (size_t)count, 1);
+    for (int64_t i = 0; bytes && i < count; i++) {
+        const int byte = (int)(128 * (cla_known_value(SALT, i) + 1)) | (int)(i / 3 % 2);
+        const bool is_exponent = i % 2 && i % record < 2L * layout.halves * width;
+        bytes[i] = (unsigned char)(is_exponent ? SMALL_EXPONENT | (byte & 0x83) : byte);
+    }
+    const clattn_tensor tensor = clattn_host_tensor(bytes, CLATTN_I32, 4, shape);
+    const cla_view words = cla_bind(call, &tensor, "a known input", CLA_IN | CLA_ANY_TYPE);
+    free(bytes);
+    return words;
+}
+
+// The answer comes from the weights as the plain kernel unpacks them.
+static void check(cla_call *call, const cla_choice *choice)
+{
+    enum { X = 1, BIAS = 3, K = 16 * CLA_BLOCK };
+    const int64_t width = choice->tile.panel_width, n = choice->tile.tile_columns + 5,
+                  m = cla_max(choice->tile.tile_rows, choice->tile.item_rows) + 1;
+    cla_projection projection = {
+        {.dtype = choice->request.stored_dtype},
+        K,
+        n,
+        (int)width,
+        .bias = cla_known_input(call, BIAS, CLATTN_F32,
+                                CLA_SHAPE(1, 1, 1, ROUND_UP(n, CLA_PROJECTION_STEP)))};
+    projection.weights = known_blocks(call, &projection);
+    const cla_view x = cla_known_input(call, X, CLATTN_F32, CLA_SHAPE(1, 1, m, K)),
+                   out = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, m, n), "out"),
+                   panels = cla_view_scratch(call, CLATTN_F32,
+                                             CLA_SHAPE(1, CEIL_DIV(n, width), K, width), "weight");
+    cla_panels_launch(call, choice, &projection, &x, &out, &(cla_padding){0});
+    cla_blocks_unpack(call, &projection, &panels);
+    float *weights = cla_allocate(call, (size_t)cla_elements(panels.shape), sizeof(float));
+    double *expected = cla_allocate(call, (size_t)(m * n), sizeof(double));
+    cla_cl(call, clEnqueueReadBuffer, call->queue, panels.buffer, CL_TRUE, 0,
+           (size_t)cla_bytes(CLATTN_F32, panels.shape), weights, 0, NULL, NULL);
+    for (int64_t i = 0; weights && expected && i < m * n; i++) {
+        const int64_t row = i / n, column = i % n;
+        expected[i] = cla_known_value(BIAS, column);
+        for (int64_t k = 0; k < K; k++)
+            expected[i] += cla_known_value(X, row * K + k) *
+                           weights[(column / width * K + k) * width + column % width];
+    }
+    cla_expect_answer(call, choice, &out, expected);
+    free(expected);
+    free(weights);
+}
+
+const cla_operation cla_op_block_linear = {"block_linear", CLA_VARIANTS(variants), describe, check};

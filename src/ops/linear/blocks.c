@@ -1,0 +1,98 @@
+#include "ops/linear/blocks.h"
+
+enum { WORD_BYTES = 4 };
+
+block_layout cla_block_layout(int32_t dtype)
+{
+    static const block_layout layouts[] = {
+        [CLATTN_Q4_0] = {4, 8, 1, 1}, [CLATTN_Q4_1] = {4, 0, 2, 1},   [CLATTN_Q5_0] = {5, 16, 1, 1},
+        [CLATTN_Q5_1] = {5, 0, 2, 1}, [CLATTN_Q8_0] = {8, 128, 1, 1}, [CLATTN_Q4_K] = {4, 0, 2, 8},
+        [CLATTN_Q5_K] = {5, 0, 2, 8}, [CLATTN_Q6_K] = {6, 32, 1, 8}};
+    return layouts[dtype];
+}
+
+cla_view cla_blocks_create(cla_call *call, const cla_projection *projection)
+{
+    const block_layout layout = cla_block_layout(projection->kind.dtype);
+    const int64_t width = projection->panel_width;
+    const cla_view words =
+        cla_view_create(call, CLATTN_I32,
+                        CLA_SHAPE(1, ROUND_UP(projection->outputs, CLA_PROJECTION_STEP) / width,
+                                  CEIL_DIV(projection->inputs, (int64_t)CLA_BLOCK * layout.blocks),
+                                  RECORD_BYTES(layout) * width / WORD_BYTES),
+                        "weight");
+    cla_zero(call, &words);
+    return words;
+}
+
+static pack_params params_of(const cla_projection *projection, const cla_view *matrix)
+{
+    const cla_view *words = &projection->weights;
+    return (pack_params){cla_view_params(matrix),
+                         cla_block_layout(projection->kind.dtype),
+                         .start = words->offset * WORD_BYTES,
+                         .panel_bytes = words->shape[2] * words->shape[3] * WORD_BYTES,
+                         .type = projection->kind.dtype,
+                         .width = projection->panel_width,
+                         .k = (i32)projection->inputs,
+                         .blocks = (i32)CEIL_DIV(projection->inputs, CLA_BLOCK)};
+}
+
+// Roughly, for one work-group of one output.
+static const double run_operations = 16.0 * CLA_BLOCK * PACK_RUN;
+
+void cla_blocks_pack(cla_call *call, const cla_projection *projection, const cla_view *source)
+{
+    if (!cla_ok(call))
+        return;
+    const pack_params params = params_of(projection, source);
+    cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_pack_blocks),
+                                 projection->outputs * CEIL_DIV(params.blocks, PACK_RUN),
+                                 run_operations, CLA_PARAMS(params),
+                                 CLA_BUFFERS(pack_buffers, .source = source->buffer,
+                                             .weights = projection->weights.buffer)});
+}
+
+// Weights that were packed under another tuning may have panels narrower than today's vectors.
+static const cla_kernel *unpacking_kernel(cla_call *call, const cla_projection *projection)
+{
+    return cla_kernel_of_width(call, &cla_source_unpack_blocks,
+                               (int)cla_min(cla_lanes(call->context), projection->panel_width));
+}
+
+void cla_blocks_unpack(cla_call *call, const cla_projection *projection, const cla_view *target)
+{
+    if (!cla_ok(call))
+        return;
+    const pack_params params = params_of(projection, target);
+    cla_launch(call, &(cla_work){unpacking_kernel(call, projection),
+                                 target->shape[1] * CEIL_DIV(params.blocks, PACK_RUN),
+                                 run_operations * params.width, CLA_PARAMS(params),
+                                 CLA_BUFFERS(unpack_buffers, .weights = projection->weights.buffer,
+                                             .target = target->buffer)});
+}
+
+cla_view cla_quantise_rows(cla_call *call, const cla_view *x)
+{
+    cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
+    cla_flatten_rows(&rows);
+    const pack_params params = {cla_view_params(&rows), .k = (i32)rows.shape[3],
+                                .blocks = (i32)CEIL_DIV(rows.shape[3], CLA_BLOCK)};
+    const cla_view words = cla_view_scratch(
+        call, CLATTN_I32,
+        CLA_SHAPE(1, 1, rows.shape[2], params.blocks * (int64_t)sizeof(x_block) / WORD_BYTES),
+        "x in blocks");
+    cla_launch(
+        call, &(cla_work){cla_kernel_plain(call, &cla_source_quantise_rows),
+                          rows.shape[2] * CEIL_DIV(params.blocks, PACK_RUN), run_operations,
+                          CLA_PARAMS(params),
+                          CLA_BUFFERS(quantise_buffers, .x = rows.buffer, .blocks = words.buffer)});
+    return words;
+}
+
+void cla_blocks_prepare(cla_call *call, const cla_projection *projection)
+{
+    unpacking_kernel(call, projection);
+    if (projection->kind.math == CLATTN_MATH_FAST)
+        cla_kernel_prepare(call, &cla_source_quantise_rows);
+}

@@ -1,0 +1,31 @@
+// Weights in GGUF's block formats, packed into the inner form of kernels/linear/blocks.cl.
+#ifndef CLA_BLOCKS_H
+#define CLA_BLOCKS_H
+
+#include "linear/params.h"
+#include "ops/linear/projection.h"
+
+enum { CLA_BLOCK = 32 }; // elements that a kernel takes at a time, in any format
+
+static inline bool cla_in_blocks(int32_t dtype)
+{
+    return cla_has_class(dtype, CLA_BLOCK_FORMAT);
+}
+
+block_layout cla_block_layout(int32_t dtype);
+
+// Zeroed 32-bit words [1, panels, records, words of a record], which the caller releases.
+cla_view cla_blocks_create(cla_call *call, const cla_projection *projection);
+
+// `source` is floats [outputs, inputs], or the bytes of stored blocks [outputs, bytes of a row].
+void cla_blocks_pack(cla_call *call, const cla_projection *projection, const cla_view *source);
+
+// `target` is f32 [1, panels, padded inputs, panel_width], of any strides.
+void cla_blocks_unpack(cla_call *call, const cla_projection *projection, const cla_view *target);
+
+// The rows of x as x_blocks in scratch memory: 32-bit words [1, 1, rows, words of a row].
+cla_view cla_quantise_rows(cla_call *call, const cla_view *x);
+
+void cla_blocks_prepare(cla_call *call, const cla_projection *projection);
+
+#endif

@@ -1,0 +1,20 @@
+// Where a layer's weight matrix comes from: a tensor, or the public packed weights.
+#ifndef CLA_WEIGHTS_H
+#define CLA_WEIGHTS_H
+
+#include "ops/linear/projection.h"
+
+#include <clattn/weights.h>
+
+// Checks a weight_dtype: a float type, or blocks that the device can round to.
+bool cla_expect_weight_type(cla_call *call, int32_t dtype, const char *name);
+
+// Binds `tensor`. With `packed` in its place, the result has the matrix's shape and is absent.
+cla_view cla_bind_weight(cla_call *call, const clattn_tensor *tensor, const clattn_weights *packed,
+                         const char *name, int use);
+
+// As cla_projection_create(), on the memory of `packed` and in its type.
+cla_projection cla_projection_share(cla_call *call, const cla_projection_kind *kind,
+                                    const clattn_weights *packed);
+
+#endif
