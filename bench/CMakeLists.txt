@@ -4,7 +4,7 @@ function(add_benchmark name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-add_benchmark(clattn-bench benchmark.c profile.c)
+add_benchmark(clattn-bench benchmark.c precision.c profile.c)
 add_benchmark(clattn-encoders encoders.c)
 
 # It reads the library's tables of variants, which are not public.

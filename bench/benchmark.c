@@ -1,5 +1,5 @@
 // Measures the device's ceilings, then a suite of workloads, each checked before it is timed.
-#include "profile.h"
+#include "precision.h"
 
 #include <getopt.h>
 #include <math.h>
@@ -46,7 +46,7 @@ static const workload suite[] = {
 typedef struct {
     const char *device, *only, *engine;
     double seconds;
-    bool json, stock_clblast, list, kernels;
+    bool json, stock_clblast, list, kernels, precision;
 } settings;
 
 // The work that the result needs: hidden scores and padded keys do not count.
@@ -137,9 +137,11 @@ static json_t *measure(clattn_context *context, const workload *work, clattn_eng
 static settings parse(int count, char **words)
 {
     static const struct option options[] = {
-        {"device", 1, NULL, 'd'},  {"only", 1, NULL, 'o'},    {"engine", 1, NULL, 'e'},
-        {"seconds", 1, NULL, 's'}, {"json", 0, NULL, 'j'},    {"stock-clblast", 0, NULL, 'c'},
-        {"list", 0, NULL, 'l'},    {"kernels", 0, NULL, 'k'}, {0}};
+        {"device", 1, NULL, 'd'},    {"only", 1, NULL, 'o'},
+        {"engine", 1, NULL, 'e'},    {"seconds", 1, NULL, 's'},
+        {"json", 0, NULL, 'j'},      {"stock-clblast", 0, NULL, 'c'},
+        {"list", 0, NULL, 'l'},      {"kernels", 0, NULL, 'k'},
+        {"precision", 0, NULL, 'p'}, {0}};
     settings chosen = {.only = "", .seconds = 0.5};
     bool valid = true;
     for (int option; (option = getopt_long(count, words, "", options, NULL)) != -1;) {
@@ -151,6 +153,7 @@ static settings parse(int count, char **words)
         chosen.stock_clblast |= option == 'c';
         chosen.list |= option == 'l';
         chosen.kernels |= option == 'k';
+        chosen.precision |= option == 'p';
         valid &= option != '?';
     }
     if (!valid || optind < count || !(chosen.seconds > 0) ||
@@ -158,7 +161,7 @@ static settings parse(int count, char **words)
          strcmp(chosen.engine, "clblast") != 0)) {
         fputs("Usage: clattn-bench [--device SPEC] [--only NAME] [--engine fused|clblast] "
               "[--seconds S]\n"
-              "                    [--stock-clblast] [--kernels] [--json] [--list]\n"
+              "                    [--stock-clblast] [--kernels] [--precision] [--json] [--list]\n"
               "NAME is a workload's whole name, or else a part of several.\n",
               stderr);
         exit(2);
@@ -195,7 +198,14 @@ static json_t *run_suite(const settings *chosen)
                info.name, info.platform, info.driver, peaks.gflops, peaks.gigabytes, "workload",
                "engine", "ms", "GFLOP/s", "of floor", "MiB", "error");
     json_t *rows = json_array();
-    for (size_t i = 0; i < sizeof suite / sizeof suite[0]; i++)
+    if (chosen->precision)
+        measure_precision((cla_trial_setup){context,
+                                            chosen->engine && !strcmp(chosen->engine, "clblast")
+                                                ? CLATTN_ENGINE_CLBLAST
+                                                : CLATTN_ENGINE_FUSED,
+                                            1},
+                          &peaks, chosen->only, chosen->seconds, chosen->json, rows);
+    for (size_t i = 0; !chosen->precision && i < sizeof suite / sizeof suite[0]; i++)
         for (clattn_engine engine = CLATTN_ENGINE_FUSED; engine <= CLATTN_ENGINE_CLBLAST; engine++)
             if (is_chosen(&suite[i], chosen->only) &&
                 (chosen->engine ? !strcmp(chosen->engine, clattn_engine_name(engine))

@@ -1,7 +1,7 @@
 // Prints the hot kernels that a GPU would get by default, each with its compiler options, without
 // needing that GPU. scripts/gpu_compile.py compiles them.
 #include "ops/attention/fused.h"
-#include "ops/linear/projection.h"
+#include "ops/linear/panels.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,6 +62,19 @@ static void print_matrix_units(const clattn_context *context, int32_t dtype)
     }
 }
 
+static void print_blocks(const clattn_context *context)
+{
+    static const char *const labels[] = {"blocks, q4_0, 1 row", "blocks, q6_k, 8 rows",
+                                         "fast blocks, q4_0, 1 row",
+                                         "fast blocks, q6_k, more rows"};
+    const int forms[] = {CLA_ONE_ROW, CLA_FEW_ROWS, CLA_ONE_ROW, CLA_MANY_ROWS};
+    for (int i = 0; i < 4; i++)
+        print_kernel(context, &cla_op_block_linear,
+                     (cla_request){CLATTN_F32, i % 2 ? CLATTN_Q6_K : CLATTN_Q4_0,
+                                   .panel_width = CLA_GPU_PANEL_WIDTH, forms[i], i >= 2},
+                     labels[i]);
+}
+
 int main(int count, char **arguments)
 {
     static clattn_context context = {
@@ -95,6 +108,7 @@ int main(int count, char **arguments)
     for (int form = 0; form < CLA_ROW_CLASSES; form++)
         print_kernel(&context, &cla_op_linear, (cla_request){dtype, dtype, .form = form},
                      rows[form]);
+    print_blocks(&context);
     print_kernel(&context, &cla_op_matmul, (cla_request){0}, "matmul");
     print_matrix_units(&context, dtype);
     free(context.variants);

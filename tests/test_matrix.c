@@ -1,5 +1,6 @@
 // The kernels for matrix units, under the emulation of each vendor's layout.
 #include "groups.h"
+#include "selftest/case_layer.h"
 
 #include <clattn/variants.h>
 
@@ -104,11 +105,6 @@ START_TEST(projections_are_right_at_tile_edges)
 }
 END_TEST
 
-static void release_linear(void *linear)
-{
-    clattn_linear_destroy(linear);
-}
-
 // Float32 rows, of which some lie far beyond f16. Each is compared at its own scale.
 static void wide_range_trial(cla_trial *trial, const void *weight_dtype)
 {
@@ -130,7 +126,7 @@ static void wide_range_trial(cla_trial *trial, const void *weight_dtype)
                                      weight.tensor, bias.tensor, CLATTN_MATH_FAST};
     clattn_linear *linear = NULL;
     cla_try(trial, clattn_linear_create(cla_trial_context(trial), &desc, &linear));
-    cla_trial_defer(trial, release_linear, linear);
+    cla_trial_defer(trial, cla_release_linear, linear);
     cla_try(trial, clattn_linear_run(linear, &x.tensor, &out.tensor, NULL));
     const cla_array expected = cla_reference_linear(trial, &x.values, &weight.values, &bias.values);
     cla_operand_fetch(trial, &out, "out");

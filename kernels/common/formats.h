@@ -1,8 +1,8 @@
 // The table of storage types, read by both the host compiler and the OpenCL compiler.
 //
 // A row is X(NAME, name, code, elements in a block, bytes in a block). The code is its
-// clattn_dtype. A type's class is the list that it is in. formats.cl must have its load_NAME and store_NAME,
-// or for blocks linear/gguf.cl its decode_NAME; otherwise the kernels do not compile.
+// clattn_dtype. A type's class is the list that it is in. formats.cl must have its load_NAME and
+// store_NAME, or for blocks linear/gguf.cl its decode_NAME; otherwise the kernels do not compile.
 #ifndef CLATTN_KERNEL_FORMATS_H
 #define CLATTN_KERNEL_FORMATS_H
 

@@ -27,12 +27,14 @@ INLINE void add_block(floatv *sums, const int height, global const x_block *cons
     for (int r = 0; r < height; r++) {
         global const x_block *own = x[r] + block;
         const intv low = dot_sixteen(0, codes, own->words, CODE_BITS),
-                   high = dot_sixteen(one_scale ? low : (intv)0, codes + 4, own->words + 4, CODE_BITS);
+                   high =
+                       dot_sixteen(one_scale ? low : (intv)0, codes + 4, own->words + 4, CODE_BITS);
         if (one_scale) {
             sums[r] += to_floatv(high) * (scales.scale[0] * own->scale);
             sums[r] += centred ? (floatv)0 : scales.offset[0] * (own->sums[0] + own->sums[1]);
         } else {
-            sums[r] += (to_floatv(low) * scales.scale[0] + to_floatv(high) * scales.scale[1]) * own->scale;
+            sums[r] +=
+                (to_floatv(low) * scales.scale[0] + to_floatv(high) * scales.scale[1]) * own->scale;
             sums[r] += scales.offset[0] * own->sums[0] + scales.offset[1] * own->sums[1];
         }
     }
@@ -69,13 +71,16 @@ INLINE void add_block(floatv *sums, const int height, global const float4 *const
 
 #endif
 
-// Rows past the end repeat the last one. The view of x counts 32-bit words, as does that of the weights.
+// Rows past the end repeat the last one. The view of x counts 32-bit words, as does that of the
+// weights.
 INLINE global const x_element *block_row(const linear_params *p, global const void *x, long row)
 {
-    return (global const x_element *)((global const int *)x + p->x.offset + min(row, p->m - 1) * p->x.stride[2]);
+    return (global const x_element *)((global const int *)x + p->x.offset +
+                                      min(row, p->m - 1) * p->x.stride[2]);
 }
 
 INLINE long panel_start(const linear_params *p, long panel)
 {
-    return 4 * p->weights_offset + panel * (p->k / (32 * BLOCKS)) * RECORD_BYTES(LAYOUT) * PANEL_WIDTH;
+    return 4 * p->weights_offset +
+           panel * (p->k / (32 * BLOCKS)) * RECORD_BYTES(LAYOUT) * PANEL_WIDTH;
 }

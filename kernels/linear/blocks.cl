@@ -12,9 +12,9 @@
 //                           minimum, the scales d * a and d * b of the block's two halves
 //     uint   words[bits]    four codes to a word, as the dot-product instructions take them
 //
-// Word w of 8-bit codes has steps 4w to 4w + 3. Narrower ones keep their low four bits in four words,
-// those of words 4 to 7 above those of 0 to 3. Each further bit has a word, with word w's at bit w of
-// each byte.
+// Word w of 8-bit codes has steps 4w to 4w + 3. Narrower ones keep their low four bits in four
+// words, those of words 4 to 7 above those of 0 to 3. Each further bit has a word, with word w's at
+// bit w of each byte.
 #include "../common/formats.cl"
 #include "params.h"
 
@@ -23,11 +23,14 @@ typedef struct {
     long halves, factors, words;
 } block_place;
 
-INLINE block_place place_block(block_layout layout, int width, long panel_start, uint block, int output)
+INLINE block_place place_block(block_layout layout, int width, long panel_start, uint block,
+                               int output)
 {
     const long record = panel_start + (long)(block / layout.blocks) * RECORD_BYTES(layout) * width,
-               own = record + (2 * layout.halves + block % layout.blocks * BLOCK_BYTES(layout)) * width;
-    const block_place place = {record + 2 * output, own + output, own + FACTOR_BYTES(layout) * width + 4 * output};
+               own = record +
+                     (2 * layout.halves + block % layout.blocks * BLOCK_BYTES(layout)) * width;
+    const block_place place = {record + 2 * output, own + output,
+                               own + FACTOR_BYTES(layout) * width + 4 * output};
     return place;
 }
 
@@ -36,10 +39,12 @@ typedef struct {
     floatv scale[2], offset[2];
 } block_scales;
 
-INLINE block_scales read_scales(block_layout layout, int width, global const uchar *weights, block_place place)
+INLINE block_scales read_scales(block_layout layout, int width, global const uchar *weights,
+                                block_place place)
 {
     const floatv d = load_vector(TYPE_F16, weights + place.halves, 0);
-    floatv minimum = layout.halves == 2 ? load_vector(TYPE_F16, weights + place.halves, width) : (floatv)0;
+    floatv minimum =
+        layout.halves == 2 ? load_vector(TYPE_F16, weights + place.halves, width) : (floatv)0;
     block_scales scales = {{d, d}};
     if (layout.blocks > 1) {
         global const char *factors = (global const char *)weights + place.factors;
@@ -55,7 +60,8 @@ INLINE block_scales read_scales(block_layout layout, int width, global const uch
 }
 
 // The codes of steps 4w to 4w + 3, one in each byte.
-INLINE uintv read_codes(block_layout layout, int width, global const uchar *weights, block_place place, int w)
+INLINE uintv read_codes(block_layout layout, int width, global const uchar *weights,
+                        block_place place, int w)
 {
     global const uintv *words = (global const uintv *)(weights + place.words);
     const int pitch = width / LANES;
@@ -72,8 +78,10 @@ INLINE uintv read_codes(block_layout layout, int width, global const uchar *weig
 // The weights of step 4w + `byte`. The lower bytes stay where they are, which saves their shifts.
 INLINE floatv weights_of(const block_scales *scales, uintv codes, int w, const int byte)
 {
-    const floatv scale = w < 4 ? scales->scale[0] : scales->scale[1], offset = w < 4 ? scales->offset[0] : scales->offset[1];
+    const floatv scale = w < 4 ? scales->scale[0] : scales->scale[1],
+                 offset = w < 4 ? scales->offset[0] : scales->offset[1];
     if (byte == 3)
         return to_floatv(as_intv(codes >> 24)) * scale + offset;
-    return to_floatv(as_intv(codes & 0xffu << 8 * byte)) * (scale * (1.0f / (1 << 8 * byte))) + offset;
+    return to_floatv(as_intv(codes & 0xffu << 8 * byte)) * (scale * (1.0f / (1 << 8 * byte))) +
+           offset;
 }

@@ -1,19 +1,21 @@
-// A projection with weights in blocks, for CPU devices. A work-item takes a tile of rows through one
-// panel, ITEM_ROWS at a time. The other -D options are those of block_product.cl.
+// A projection with weights in blocks, for CPU devices. A work-item takes a tile of rows through
+// one panel, ITEM_ROWS at a time. The other -D options are those of block_product.cl.
 #include "block_product.cl"
 
 #define VECTORS (PANEL_WIDTH / LANES)
 #define BLOCK_LINES CEIL_DIV(RECORD_BYTES(LAYOUT) * PANEL_WIDTH / BLOCKS, 64)
 
 INLINE void project_rows(const linear_params *p, global const void *x, global const uchar *weights,
-                         global const float *bias, global void *out, long row, long panel, const int height)
+                         global const float *bias, global void *out, long row, long panel,
+                         const int height)
 {
     global const x_element *rows[ITEM_ROWS];
     floatv sums[VECTORS][ITEM_ROWS];
     UNROLL
     for (int i = 0; i < ITEM_ROWS * VECTORS; i++) {
         rows[i % ITEM_ROWS] = block_row(p, x, row + i % ITEM_ROWS);
-        sums[i / ITEM_ROWS][i % ITEM_ROWS] = loadv(i / ITEM_ROWS, bias + p->bias.offset + panel * PANEL_WIDTH);
+        sums[i / ITEM_ROWS][i % ITEM_ROWS] =
+            loadv(i / ITEM_ROWS, bias + p->bias.offset + panel * PANEL_WIDTH);
     }
     const long start = panel_start(p, panel);
     NO_UNROLL
@@ -25,7 +27,8 @@ INLINE void project_rows(const linear_params *p, global const void *x, global co
             PREFETCH(weights + here + 4096 + 64 * line);
         UNROLL
         for (int v = 0; v < VECTORS; v++)
-            add_block(sums[v], height, rows, block, weights, place_block(LAYOUT, PANEL_WIDTH, start, block, v * LANES));
+            add_block(sums[v], height, rows, block, weights,
+                      place_block(LAYOUT, PANEL_WIDTH, start, block, v * LANES));
     }
     floatv results[ITEM_ROWS * VECTORS]; // a copy, so that `sums` is never indexed by a variable
     UNROLL
@@ -34,12 +37,14 @@ INLINE void project_rows(const linear_params *p, global const void *x, global co
     NO_UNROLL
     for (int i = 0; i < min((long)height, p->m - row) * VECTORS; i++) {
         const long column = panel * PANEL_WIDTH + i % VECTORS * LANES;
-        store_lanes(p->out.type, out, index_of(&p->out, 0, 0, row + i / VECTORS, column), 1, p->n - column, results[i]);
+        store_lanes(p->out.type, out, index_of(&p->out, 0, 0, row + i / VECTORS, column), 1,
+                    p->n - column, results[i]);
     }
 }
 
 #define DEFINE_HEIGHT(name, height)                                                                \
-    OUTLINED void name(const linear_params *p, global const void *x, global const uchar *weights, global const float *bias, global void *out, long row, long panel) \
+    OUTLINED void name(const linear_params *p, global const void *x, global const uchar *weights,  \
+                       global const float *bias, global void *out, long row, long panel)           \
     {                                                                                              \
         project_rows(p, x, weights, bias, out, row, panel, height);                                \
     }

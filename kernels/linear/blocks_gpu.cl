@@ -13,7 +13,8 @@ KERNEL blocks_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUF
 {
     local float4 parts[PARTS_SIZE];
     const linear_tile tile = locate_tile(&p, GROUP_ID);
-    const long column = tile.column + OWN_COLUMN, start = panel_start(&p, min(column, p.n - 1) / PANEL_WIDTH);
+    const long column = tile.column + OWN_COLUMN,
+               start = panel_start(&p, min(column, p.n - 1) / PANEL_WIDTH);
     global const x_element *rows[ITEM_ROWS];
     UNROLL
     for (int r = 0; r < ITEM_ROWS; r++)
@@ -23,6 +24,7 @@ KERNEL blocks_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUF
     CLEAR(sums, ITEM_ROWS);
     NO_UNROLL
     for (int block = tile.first / 32 + OWN_SLICE; block < tile.end / 32; block += SLICES)
-        add_block(sums, ITEM_ROWS, rows, block, weights, place_block(LAYOUT, PANEL_WIDTH, start, block, column % PANEL_WIDTH));
+        add_block(sums, ITEM_ROWS, rows, block, weights,
+                  place_block(LAYOUT, PANEL_WIDTH, start, block, column % PANEL_WIDTH));
     store_slices(&p, &tile, bias, out, sums, parts);
 }

@@ -1,5 +1,5 @@
-// GGUF's block formats, each decoded into the inner form of blocks.cl; and rounding floats to two of
-// them. A new format is a function here and a row in src/ops/linear/blocks.c.
+// GGUF's block formats, each decoded into the inner form of blocks.cl; and rounding floats to two
+// of them. A new format is a function here and a row in src/ops/linear/blocks.c.
 #include "blocks.cl"
 
 // The rounding must give the `gguf` package's codes, so no product may be fused with a sum.
@@ -25,7 +25,8 @@ INLINE void decode_small(global const uchar *bytes, int halves, bool five_bits, 
     to->halves[0] = half_at(bytes);
     to->halves[1] = half_at(bytes + 2);
     for (int i = 0; i < 32; i++)
-        to->codes[i] = (low[i % 16] >> i / 16 * 4 & 15) | (five_bits ? (high[i / 8] >> i % 8 & 1) << 4 : 0);
+        to->codes[i] =
+            (low[i % 16] >> i / 16 * 4 & 15) | (five_bits ? (high[i / 8] >> i % 8 & 1) << 4 : 0);
 }
 
 // Each takes a stored block, and which 32 elements of it are wanted.
@@ -41,11 +42,12 @@ INLINE void decode_Q8_0(global const uchar *bytes, int part, inner_block *to)
         to->codes[i] = bytes[2 + i] ^ 0x80;
 }
 
-// Two halves, eight pairs of 6-bit factors in 12 bytes, 32 bytes of fifth bits if there are any, and
-// the low bits, in which two parts share 32 bytes. The minimum is subtracted.
+// Two halves, eight pairs of 6-bit factors in 12 bytes, 32 bytes of fifth bits if there are any,
+// and the low bits, in which two parts share 32 bytes. The minimum is subtracted.
 INLINE void decode_k(global const uchar *bytes, int part, bool five_bits, inner_block *to)
 {
-    global const uchar *packed = bytes + 4 + part % 4, *high = bytes + 16, *low = high + (five_bits ? 32 : 0) + part / 2 * 32;
+    global const uchar *packed = bytes + 4 + part % 4, *high = bytes + 16,
+                       *low = high + (five_bits ? 32 : 0) + part / 2 * 32;
     to->halves[0] = half_at(bytes);
     to->halves[1] = half_at(bytes + 2);
     to->factors[0] = part < 4 ? packed[0] & 63 : (packed[8] & 15) | packed[0] >> 6 << 4;
@@ -61,7 +63,8 @@ INLINE void decode_k(global const uchar *bytes, int part, bool five_bits, inner_
 // parts share 64 of the first and 32 of the second.
 INLINE void decode_Q6_K(global const uchar *bytes, int part, inner_block *to)
 {
-    global const uchar *low = bytes + part / 4 * 64 + part % 2 * 32, *high = bytes + 128 + part / 4 * 32;
+    global const uchar *low = bytes + part / 4 * 64 + part % 2 * 32,
+                       *high = bytes + 128 + part / 4 * 32;
     to->halves[0] = half_at(bytes + 208);
     to->factors[0] = as_char(bytes[192 + 2 * part]);
     to->factors[1] = as_char(bytes[193 + 2 * part]);
@@ -97,6 +100,7 @@ INLINE void quantise_block(int type, const float *values, inner_block *to)
     vstore_half_rte(d, 0, (private half *)to->halves);
     for (int i = 0; i < 32; i++) {
         const float scaled = values[i] * inverse;
-        to->codes[i] = type == TYPE_Q8_0 ? convert_uchar_sat(round(scaled) + 128) : min(convert_uchar_sat(scaled + 8.5f), (uchar)15);
+        to->codes[i] = type == TYPE_Q8_0 ? convert_uchar_sat(round(scaled) + 128)
+                                         : min(convert_uchar_sat(scaled + 8.5f), (uchar)15);
     }
 }

@@ -9,7 +9,8 @@
 #include "../common/lanes.cl"
 
 // Some instructions take only signed bytes. Codes below 128 are the same either way.
-#if defined(DOT_AVX2) || defined(DOT_SDOT) || defined(DOT_MALI) || defined(DOT_AMD) || DOT_EMULATED == 2
+#if defined(DOT_AVX2) || defined(DOT_SDOT) || defined(DOT_MALI) || defined(DOT_AMD) ||             \
+    DOT_EMULATED == 2
 #define SIGNED_CODES 1
 #else
 #define SIGNED_CODES 0
@@ -17,7 +18,12 @@
 
 #ifdef DOT_AVX2
 
-#define AVX2(instruction, a, b) ({ int8 result_; __asm__(instruction " %2, %1, %0" : "=x"(result_) : "x"(a), "x"(b)); result_; })
+#define AVX2(instruction, a, b)                                                                    \
+    ({                                                                                             \
+        int8 result_;                                                                              \
+        __asm__(instruction " %2, %1, %0" : "=x"(result_) : "x"(a), "x"(b));                       \
+        result_;                                                                                   \
+    })
 
 // The sum of four words of codes times four of x. The instruction needs one side unsigned, so 8-bit
 // codes give their signs to x. Narrower ones leave room to add in 16 bits first.
@@ -28,8 +34,9 @@ INLINE intv dot_sixteen(intv sum, const uintv *codes, global const int *x, const
     UNROLL
     for (int w = 0; w < 4; w++) {
         const int8 own = as_int8(codes[w]), word = x[w];
-        pairs += as_short16(bits == 8 ? AVX2("vpmaddubsw", AVX2("vpsignb", own, own), AVX2("vpsignb", word, own))
-                                      : AVX2("vpmaddubsw", own, word));
+        pairs += as_short16(
+            bits == 8 ? AVX2("vpmaddubsw", AVX2("vpsignb", own, own), AVX2("vpsignb", word, own))
+                      : AVX2("vpmaddubsw", own, word));
         if (w % together == together - 1) {
             sum += AVX2("vpmaddwd", as_int8(pairs), (int8)0x00010001);
             pairs = 0;
@@ -48,7 +55,9 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
 #elif defined(DOT_AVX_VNNI)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)x));
 #else
-    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"((intv)x));
+    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b"
+            : "+w"(sum)
+            : "w"(codes), "w"((intv)x));
 #endif
     return sum;
 }
@@ -71,7 +80,9 @@ INLINE int dot_word(int sum, uint codes, int x)
 #elif defined(DOT_AMD)
     return __builtin_amdgcn_sdot4(as_int(codes), x, sum, false);
 #else
-    const int4 products = (SIGNED_CODES ? convert_int4(as_char4(codes)) : convert_int4(as_uchar4(codes))) * convert_int4(as_char4(x));
+    const int4 products =
+        (SIGNED_CODES ? convert_int4(as_char4(codes)) : convert_int4(as_uchar4(codes))) *
+        convert_int4(as_char4(x));
     return sum + products.x + products.y + products.z + products.w;
 #endif
 }

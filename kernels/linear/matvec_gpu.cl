@@ -41,8 +41,9 @@ INLINE void add_steps(float4 *sums, global const char *const *x, global const ch
 KERNEL matvec_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
 {
     local float4 parts[PARTS_SIZE];
- const linear_tile tile = locate_tile(&p, GROUP_ID);
-    global const char *rows[ITEM_ROWS], *own_weights = weight_column(&p, weights, tile.column + OWN_COLUMN);
+    const linear_tile tile = locate_tile(&p, GROUP_ID);
+    global const char *rows[ITEM_ROWS],
+        *own_weights = weight_column(&p, weights, tile.column + OWN_COLUMN);
     UNROLL
     for (int r = 0; r < ITEM_ROWS; r++)
         rows[r] = x_row(&p, x, tile.row + OWN_FIRST_ROW + r);

@@ -1,6 +1,6 @@
 // The grid of a projection that reads its operands straight from memory: SLICES x DOWN x ACROSS
-// work-items, each with ITEM_ROWS rows of FOURS float4s, which the includer defines. There is either
-// one slice or DOWN is 1.
+// work-items, each with ITEM_ROWS rows of FOURS float4s, which the includer defines. There is
+// either one slice or DOWN is 1.
 #include "gpu_output.cl"
 
 #define ACROSS (TILE_COLUMNS / (4 * FOURS))
@@ -28,14 +28,18 @@ INLINE void store_slices(const linear_params *p, const linear_tile *tile, global
     if (SLICES == 1) {
         NO_UNROLL
         for (int i = 0; i < OPAQUE(ITEM_ROWS * FOURS); i++) {
-            store_results(p, tile, bias, out, tile->row + OWN_FIRST_ROW + i / FOURS, tile->column + OWN_COLUMN + i % FOURS * 4, sums[0]);
+            store_results(p, tile, bias, out, tile->row + OWN_FIRST_ROW + i / FOURS,
+                          tile->column + OWN_COLUMN + i % FOURS * 4, sums[0]);
             rotate_fours(sums, ITEM_ROWS * FOURS, 0);
         }
         return;
     }
     // One float4 of a row at a time, to spare local memory. Each sum has ADDERS work-items in the
     // first round, and then one.
-    enum { SUMS = ITEM_ROWS * ACROSS, ADDERS = GROUP_SIZE >= 4 * SUMS ? 4 : CEIL_DIV(GROUP_SIZE, SUMS) };
+    enum {
+        SUMS = ITEM_ROWS * ACROSS,
+        ADDERS = GROUP_SIZE >= 4 * SUMS ? 4 : CEIL_DIV(GROUP_SIZE, SUMS)
+    };
     const int row = LOCAL_ID % SUMS / ACROSS, adder = LOCAL_ID / SUMS;
     local float4 *own = parts + row * PARTS_PITCH + LOCAL_ID % ACROSS;
     UNROLL
@@ -48,7 +52,8 @@ INLINE void store_slices(const linear_params *p, const linear_tile *tile, global
             own[adder * ACROSS] = add_up(own + adder * ACROSS, SLICES / ADDERS, ADDERS * ACROSS);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (adder == 0)
-            store_results(p, tile, bias, out, tile->row + row, tile->column + OWN_COLUMN + 4 * four, add_up(own, ADDERS, ACROSS));
+            store_results(p, tile, bias, out, tile->row + row, tile->column + OWN_COLUMN + 4 * four,
+                          add_up(own, ADDERS, ACROSS));
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }

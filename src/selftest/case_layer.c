@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static void release_linear(void *linear)
+void cla_release_linear(void *linear)
 {
     clattn_linear_destroy(linear);
 }
@@ -32,6 +32,12 @@ static cla_operand random_bias(cla_trial *trial, int64_t outputs)
                               0.3);
 }
 
+void cla_run_linear(cla_trial *trial, void *state)
+{
+    const cla_linear_state *own = state;
+    cla_try(trial, clattn_linear_run(own->linear, &own->x.tensor, &own->out.tensor, NULL));
+}
+
 void cla_linear_trial(cla_trial *trial, const void *spec)
 {
     const cla_linear_case *own = spec;
@@ -48,10 +54,13 @@ void cla_linear_trial(cla_trial *trial, const void *spec)
         sizeof desc, 0, cla_trial_engine(trial), own->dtype, weight.tensor, bias.tensor, own->math};
     clattn_linear *linear = NULL;
     cla_try(trial, clattn_linear_create(cla_trial_context(trial), &desc, &linear));
-    cla_trial_defer(trial, release_linear, linear);
-    cla_try(trial, clattn_linear_run(linear, &x.tensor, &out.tensor, NULL));
+    cla_trial_defer(trial, cla_release_linear, linear);
+    cla_linear_state state = {linear, x, out};
+    cla_run_linear(trial, &state);
     const cla_array expected = cla_reference_linear(trial, &x.values, &weight.values, &bias.values);
     cla_operand_expect(trial, &out, "out", &expected);
+    if (own->timer.measure)
+        own->timer.measure(trial, cla_run_linear, &state, own->timer.user);
 }
 
 static void create_layer(cla_trial *trial, cla_layer_state *state)

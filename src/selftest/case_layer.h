@@ -14,6 +14,14 @@ typedef struct {
     cla_operand out;
 } cla_layer_state;
 
+typedef struct {
+    clattn_linear *linear;
+    cla_operand x, out;
+} cla_linear_state;
+
+void cla_run_linear(cla_trial *trial, void *state);
+void cla_release_linear(void *linear);
+
 cla_layer_state cla_prepare_layer(cla_trial *trial, const cla_layer_case *spec);
 
 #endif

@@ -75,6 +75,8 @@ typedef struct {
     clattn_dtype dtype;
     bool gaps;
     clattn_math math;
+    clattn_dtype blocks; // of the weights, for cla_blocks_trial
+    cla_timer timer;
 } cla_linear_case;
 
 typedef struct {
@@ -95,6 +97,7 @@ cla_trial_body cla_attention_trial; // cla_attention_case
 cla_trial_body cla_merge_trial;     // the same, with its keys split in two
 cla_trial_body cla_layer_trial;
 cla_trial_body cla_linear_trial;
+cla_trial_body cla_blocks_trial;
 cla_trial_body cla_encode_trial;
 cla_trial_body cla_rope_trial;
 

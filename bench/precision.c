@@ -1,0 +1,63 @@
+#include "precision.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+// One row's weights exceed a CPU's caches in every type.
+enum { MANY_ROWS = 512, SMALL = 2048, LARGE = 8192 };
+
+static const struct {
+    clattn_dtype dtype;
+    double bits;
+} types[] = {{CLATTN_F32, 32},      {CLATTN_F16, 16},   {CLATTN_BF16, 16}, {CLATTN_Q8_0, 8.5},
+             {CLATTN_Q6_K, 6.5625}, {CLATTN_Q5_K, 5.5}, {CLATTN_Q5_1, 6},  {CLATTN_Q5_0, 5.5},
+             {CLATTN_Q4_K, 4.5},    {CLATTN_Q4_1, 5},   {CLATTN_Q4_0, 4.5}};
+
+static cla_linear_case case_of(clattn_dtype dtype, bool one_row, clattn_math math)
+{
+    cla_linear_case spec = {MANY_ROWS, SMALL, SMALL, .math = math};
+    if (one_row)
+        spec = (cla_linear_case){1, LARGE, dtype >= CLATTN_Q4_0 ? 4 * LARGE : LARGE, .math = math};
+    *(dtype >= CLATTN_Q4_0 ? &spec.blocks : &spec.dtype) = dtype;
+    return spec;
+}
+
+void measure_precision(cla_trial_setup setup, const machine_peaks *peaks, const char *only,
+                       double seconds, bool quiet, json_t *rows)
+{
+    for (size_t i = 0; i < 4 * (sizeof types / sizeof types[0]); i++) {
+        const clattn_dtype dtype = types[i / 4].dtype;
+        const clattn_math math = i % 2 ? CLATTN_MATH_FAST : CLATTN_MATH_EXACT;
+        cla_linear_case spec = case_of(dtype, i % 4 < 2, math);
+        char name[64];
+        snprintf(name, sizeof name, "%s, %s, %s", clattn_dtype_name(dtype),
+                 i % 2 ? "fast" : "exact", spec.rows == 1 ? "1 row" : "512 rows");
+        if (!strstr(name, only) || (dtype == CLATTN_F32 && math == CLATTN_MATH_FAST))
+            continue;
+        cla_timing timing = {seconds};
+        spec.timer = cla_timer_for(&timing);
+        double error = 0;
+        clattn_context_stats stats = {sizeof stats};
+        require(clattn_context_release_scratch(setup.context));
+        require(
+            cla_trial_run(setup, spec.blocks ? cla_blocks_trial : cla_linear_trial, &spec, &error));
+        require(clattn_context_get_stats(setup.context, &stats));
+        const double weights = (double)(spec.inputs * spec.outputs),
+                     flops = 2 * weights * (double)spec.rows,
+                     gflops = flops / timing.median_ms / 1e6,
+                     floor_ms = fmax(flops / peaks->gflops,
+                                     weights * types[i / 4].bits / 8 / peaks->gigabytes) /
+                                1e6;
+        if (!quiet)
+            printf("%-28s %-8s %9.3f %8.1f %8.0f%% %8.1f %8.1e\n", name,
+                   clattn_engine_name(setup.engine), timing.median_ms, gflops,
+                   100 * floor_ms / timing.median_ms, (double)stats.scratch_bytes * 0x1p-20, error);
+        fflush(stdout);
+        json_array_append_new(rows,
+                              json_pack("{s:s, s:s, s:s, s:f, s:f, s:f, s:f}", "name", name, "kind",
+                                        "linear", "engine", clattn_engine_name(setup.engine),
+                                        "median_ms", timing.median_ms, "gflops", gflops, "floor_ms",
+                                        floor_ms, "error", error));
+    }
+}

@@ -1,0 +1,143 @@
+// A trial of a linear layer on random blocks, as a GGUF file would store them.
+#include "selftest/case_layer.h"
+
+#include <math.h>
+
+enum { CHECKED_OUTPUTS = 200 };
+
+// Where a stored block has its halves.
+static const struct {
+    int elements, bytes, first_half, halves;
+} formats[] = {[CLATTN_Q4_0] = {32, 18, 0, 1},   [CLATTN_Q4_1] = {32, 20, 0, 2},
+               [CLATTN_Q5_0] = {32, 22, 0, 1},   [CLATTN_Q5_1] = {32, 24, 0, 2},
+               [CLATTN_Q8_0] = {32, 34, 0, 1},   [CLATTN_Q4_K] = {256, 144, 0, 2},
+               [CLATTN_Q5_K] = {256, 176, 0, 2}, [CLATTN_Q6_K] = {256, 210, 208, 1}};
+
+static double finite_half(const uint8_t *bytes)
+{
+    const int exponent = bytes[1] >> 2 & 31, fraction = (bytes[1] & 3) << 8 | bytes[0];
+    return (bytes[1] >> 7 ? -1 : 1) *
+           (exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24));
+}
+
+static int nibble(const uint8_t *bytes, int count, int index)
+{
+    return index < count ? bytes[index] & 15 : bytes[index - count] >> 4;
+}
+
+static int bit(const uint8_t *bytes, int index)
+{
+    return bytes[index / 8] >> index % 8 & 1;
+}
+
+// The scale (0) or the minimum (1) of one of eight parts.
+static int six_bits(const uint8_t *bytes, int part, int which)
+{
+    return part < 4 ? bytes[4 * which + part] & 63
+                    : (bytes[4 + part] >> 4 * which & 15) + 16 * (bytes[4 * which + part - 4] >> 6);
+}
+
+static int as_signed(uint8_t byte)
+{
+    return byte < 128 ? byte : byte - 256;
+}
+
+static double element(clattn_dtype dtype, const uint8_t *block, int i)
+{
+    const double d = finite_half(block + formats[dtype].first_half);
+    switch (dtype) {
+    case CLATTN_Q4_0:
+        return d * (nibble(block + 2, 16, i) - 8);
+    case CLATTN_Q4_1:
+        return d * nibble(block + 4, 16, i) + finite_half(block + 2);
+    case CLATTN_Q5_0:
+        return d * (nibble(block + 6, 16, i) + 16 * bit(block + 2, i) - 16);
+    case CLATTN_Q5_1:
+        return d * (nibble(block + 8, 16, i) + 16 * bit(block + 4, i)) + finite_half(block + 2);
+    case CLATTN_Q8_0:
+        return d * as_signed(block[2 + i]);
+    case CLATTN_Q6_K:
+        return d * as_signed(block[192 + i / 16]) *
+               (nibble(&block[i / 128 * 64L], 64, i % 128) - 32 +
+                16 * (block[128 + i / 128 * 32 + i % 32] >> i % 128 / 32 * 2 & 3));
+    default: {
+        const bool five = dtype == CLATTN_Q5_K;
+        const int code = nibble(&block[(five ? 48 : 16) + i / 64 * 32], 32, i % 64) +
+                         (five ? 16 * bit(block + 16, i % 32 * 8 + i / 32) : 0);
+        return d * six_bits(block + 4, i / 32, 0) * code -
+               finite_half(block + 2) * six_bits(block + 4, i / 32, 1);
+    }
+    }
+}
+
+static clattn_weights_desc random_blocks(cla_trial *trial, const cla_linear_case *spec)
+{
+    enum { SIGN_AND_LOW_BITS = 0x87, SMALL_EXPONENT = 0x18 };
+    const clattn_dtype dtype = spec->blocks;
+    const int64_t size = formats[dtype].bytes,
+                  bytes = spec->outputs * spec->inputs / formats[dtype].elements * size;
+    uint8_t *blocks = cla_trial_memory(trial, bytes, 1);
+    for (int64_t i = 0; i < bytes; i++)
+        blocks[i] = (uint8_t)cla_trial_below(trial, 256);
+    for (int64_t start = 0; start < bytes; start += size)
+        for (int half = 0; half < formats[dtype].halves; half++) {
+            uint8_t *high = &blocks[start + formats[dtype].first_half + 2L * half + 1];
+            *high = (*high & SIGN_AND_LOW_BITS) | SMALL_EXPONENT;
+        }
+    return (clattn_weights_desc){
+        sizeof(clattn_weights_desc), .dtype = dtype,   .outputs = spec->outputs,
+        .inputs = spec->inputs,      .blocks = blocks, .bytes = (size_t)bytes};
+}
+
+// The first `outputs` rows.
+static cla_array decode(cla_trial *trial, const clattn_weights_desc *desc, int64_t outputs)
+{
+    const cla_array matrix = cla_array_zeros(trial, CLA_AXES(1, 1, outputs, desc->inputs));
+    const int elements = formats[desc->dtype].elements;
+    for (int64_t i = 0; i < cla_array_size(&matrix); i++)
+        matrix.data[i] = element(
+            desc->dtype, (const uint8_t *)desc->blocks + i / elements * formats[desc->dtype].bytes,
+            (int)(i % elements));
+    return matrix;
+}
+
+void cla_blocks_trial(cla_trial *trial, const void *spec)
+{
+    const cla_linear_case *own = spec;
+    const clattn_weights_desc stored = random_blocks(trial, own);
+    cla_operand bias = cla_operand_random(
+        trial, (cla_operand_spec){CLATTN_F32, 1, CLA_AXES(1, 1, 1, own->outputs)}, 0.3);
+    cla_linear_state state = {
+        .x = cla_operand_random(
+            trial,
+            (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->inputs), own->gaps},
+            1),
+        .out = cla_operand_output(
+            trial,
+            (cla_operand_spec){own->dtype, 2, CLA_AXES(1, 1, own->rows, own->outputs), own->gaps})};
+    clattn_weights *packed = NULL;
+    cla_try(trial, clattn_weights_create(cla_trial_context(trial), &stored, &packed));
+    const clattn_linear_desc desc = {sizeof desc, .engine = cla_trial_engine(trial),
+                                     .bias = bias.tensor, .math = own->math, .packed = packed};
+    const clattn_status made = clattn_linear_create(cla_trial_context(trial), &desc, &state.linear);
+    clattn_weights_destroy(packed);
+    cla_try(trial, made);
+    cla_trial_defer(trial, cla_release_linear, state.linear);
+    cla_run_linear(trial, &state);
+
+    // A benchmark's matrix is too large for the host, so only its first outputs are compared.
+    const int64_t checked =
+        own->timer.measure && own->outputs > CHECKED_OUTPUTS ? CHECKED_OUTPUTS : own->outputs;
+    const cla_array weight = decode(trial, &stored, checked);
+    bias.values.shape[3] = checked;
+    const cla_array expected = cla_reference_linear(trial, &state.x.values, &weight, &bias.values),
+                    got = cla_array_zeros(trial, expected.shape);
+    cla_operand_fetch(trial, &state.out, "out");
+    for (int64_t i = 0; i < cla_array_size(&got); i++)
+        got.data[i] = *cla_at(&state.out.values, 0, 0, i / checked, i % checked);
+    // Rounding x to 8 bits errs about as much as rounding a result to bf16.
+    cla_trial_compare(trial, "out", got.data, expected.data, cla_array_size(&got),
+                      cla_tolerance(own->math == CLATTN_MATH_FAST ? CLATTN_BF16 : own->dtype), 0);
+    if (own->timer.measure)
+        own->timer.measure(trial, cla_run_linear, &state, own->timer.user);
+}
