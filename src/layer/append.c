@@ -1,6 +1,6 @@
 // Self-attention's way into a KV cache, in one launch.
-#include "layer/kv_cache.h"
 #include "layer/layer.h"
+#include "ops/attention/kv_cache.h"
 
 void cla_layer_append(cla_call *call, const clattn_layer *layer, const cla_layer_job *job)
 {

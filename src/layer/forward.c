@@ -1,6 +1,6 @@
 // The layer's forward pass.
-#include "layer/kv_cache.h"
 #include "layer/layer.h"
+#include "ops/attention/kv_cache.h"
 
 #include <inttypes.h>
 

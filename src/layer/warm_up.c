@@ -1,6 +1,6 @@
 // Launches every kernel that a layer's forward pass can use.
-#include "layer/kv_cache.h"
 #include "layer/layer.h"
+#include "ops/attention/kv_cache.h"
 
 #include <stdlib.h>
 

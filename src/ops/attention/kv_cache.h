@@ -1,4 +1,4 @@
-// The KV cache, as the layer uses it.
+// The KV cache, as attention and the layer use it.
 #ifndef CLA_KV_CACHE_H
 #define CLA_KV_CACHE_H
 

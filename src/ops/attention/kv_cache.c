@@ -1,4 +1,4 @@
-#include "layer/kv_cache.h"
+#include "ops/attention/kv_cache.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
