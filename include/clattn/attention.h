@@ -5,6 +5,7 @@
 #ifndef CLATTN_ATTENTION_H
 #define CLATTN_ATTENTION_H
 
+#include "kv_cache.h"
 #include "scores.h"
 
 /** A plan: the kernels for one engine, head size and type. It serves any batch, head count, length
@@ -16,7 +17,7 @@ typedef struct clattn_attention_desc {
     uint32_t struct_size; /**< `sizeof(clattn_attention_desc)` */
     int32_t engine;       /**< A clattn_engine. */
     int32_t dtype;        /**< The float type of `q`. */
-    int32_t kv_dtype;     /**< The float type of `k` and `v`. Default f32, whatever `dtype` is. */
+    int32_t kv_dtype;     /**< Of `k` and `v`, or of the cache. Default f32, whatever `dtype` is. */
     int64_t head_size;    /**< `D`, from 1 to 16384. */
     int64_t value_size;   /**< `Dv`, likewise. Default `D`. */
     int32_t math;         /**< A clattn_math. */
@@ -35,6 +36,11 @@ typedef struct clattn_attention_args {
     /** Optional f32 output `[B, H, Lq]`: each row's log-sum-exp, with its sink; -inf if the row has
      * neither key nor sink. */
     clattn_tensor lse;
+    /** Instead of `k` and `v`: a cache of the plan's context and `kv_dtype`, which may be q8_0. It
+     * is only read, and stays the caller's. `Lk` is its longest length. Each item's keys end at its
+     * own length, or at `valid_lens` if that is less, and CLATTN_OFFSET_END counts from there.
+     * Uniform empty rows need items of one length, and the backward pass takes no cache. */
+    clattn_kv_cache *cache;
 } clattn_attention_args;
 
 /** Creates a plan and compiles its kernels. Some compile at first use instead: small helpers (for

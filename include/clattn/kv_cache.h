@@ -3,6 +3,9 @@
  *
  * All memory is allocated at creation. Lengths are tracked on the host, so no call waits for the
  * device. Each call is atomic, but a sequence of them needs the application's own lock.
+ *
+ * A q8_0 cache rounds each head of each token as GGUF does, in blocks of 32 that are padded with
+ * zeros. A block takes 34 bytes. If it is given NaN or infinity, all of it reads as NaN.
  */
 #ifndef CLATTN_KV_CACHE_H
 #define CLATTN_KV_CACHE_H
@@ -15,7 +18,7 @@ typedef struct clattn_kv_cache clattn_kv_cache;
 /** The size of a cache. */
 typedef struct clattn_kv_cache_desc {
     uint32_t struct_size; /**< `sizeof(clattn_kv_cache_desc)` */
-    int32_t dtype;        /**< The float type in which keys and values are kept. */
+    int32_t dtype;        /**< How keys and values are kept: a float type, or CLATTN_Q8_0. */
     int64_t batch;        /**< `B` */
     int64_t kv_heads;     /**< `G` */
     int64_t capacity;     /**< Most tokens of one batch item. */
@@ -54,7 +57,8 @@ CLATTN_API clattn_status clattn_kv_cache_lengths(clattn_kv_cache *cache, int64_t
 
 /** Views of the content for clattn_attention_run(): `k` `[B, G, Lk, D]` and `v` `[B, G, Lk, Dv]`
  * with `Lk` the longest length, and `valid_lens` `[B]`. Add CLATTN_OFFSET_END for causal decoding.
- * They belong to the cache, and describe it until it next changes. */
+ * They belong to the cache, and describe it until it next changes. A q8_0 cache has no views and
+ * gives CLATTN_UNSUPPORTED; pass it as clattn_attention_args::cache. */
 CLATTN_API clattn_status clattn_kv_cache_view(clattn_kv_cache *cache, clattn_tensor *k,
                                               clattn_tensor *v, clattn_tensor *valid_lens);
 

@@ -1,6 +1,7 @@
 // Rows that a CPU work-item will soon need, prefetched a few at a time between its register tiles.
 // Short sequences would otherwise wait for memory about as long as they compute.
 #include "../common/cpu_tile.cl"
+#include "../common/q8_rows.cl"
 
 typedef struct {
     global const char *next;
@@ -16,7 +17,7 @@ typedef struct {
 
 INLINE row_cursor cursor_at(const view_params *view, global const void *data, long start)
 {
-    const int bytes = type_size(view->type);
+    const int bytes = stride_bytes(view->type);
     const row_cursor cursor = {(global const char *)data + start * bytes, view->stride[2] * bytes};
     return cursor;
 }

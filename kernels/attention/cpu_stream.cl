@@ -5,9 +5,8 @@
 // go. Prefetching in bursts would only stall.
 #include "tile.cl"
 
-#define KV_BYTES BYTES_OF(KV_TYPE)
 #define LINE 64
-#define ROW_LINES(size) CEIL_DIV((size)*KV_BYTES, LINE)
+#define ROW_LINES(size) CEIL_DIV(KV_ROW_BYTES(size), LINE)
 #define MOST_LINES LARGER(ROW_LINES(HEAD_SIZE), ROW_LINES(VALUE_SIZE))
 
 // A block, and what is on its way, must leave most of the first-level cache free.
@@ -26,8 +25,9 @@ typedef struct {
 INLINE void find_rows(const view_params *view, global const void *data, const attention_tile *tile,
                       int2 runs, int end, block_rows *block)
 {
-    global const char *first = (global const char *)data + key_start(view, tile, 0) * KV_BYTES;
-    const long step = view->stride[2] * KV_BYTES;
+    global const char *first =
+        (global const char *)data + key_start(view, tile, 0) * KV_STRIDE_BYTES;
+    const long step = view->stride[2] * KV_STRIDE_BYTES;
     UNROLL
     for (int j = 0; j < BLOCK; j++)
         block->row[j] = first + min(KEY_OF(runs, j), end - 1) * step;
@@ -45,7 +45,7 @@ typedef struct {
 INLINE long line_ahead(const view_params *view, int row_lines, int apart, int margin, int i)
 {
     const int line = i / 2 * row_lines / MOST_LINES + RUN / 2 * row_lines + margin;
-    return (i % 2 * apart + line / row_lines) * view->stride[2] * KV_BYTES +
+    return (i % 2 * apart + line / row_lines) * view->stride[2] * KV_STRIDE_BYTES +
            line % row_lines * LINE;
 }
 

@@ -113,12 +113,12 @@ INLINE bool stage_block(const view_params *view, global const void *data,
     intv nonfinite = 0;
     long start = key_start(view, tile, range.x);
     for (int j = 0; j < range.y - range.x; j++, start += view->stride[2]) {
-        for (int d = 0; d < size; d += 64 / type_size(KV_TYPE))
-            PREFETCH((global const char *)data +
-                     (start + 8 * view->stride[2] + d) * type_size(KV_TYPE));
+        for (int at = 0; at < KV_ROW_BYTES(size); at += 64)
+            PREFETCH((global const char *)data + (start + 8 * view->stride[2]) * KV_STRIDE_BYTES +
+                     at);
         UNROLL
         for (int d = 0; d < size; d += LANES) {
-            const floatv values = load_lanes(KV_TYPE, data, start + d, 1, size - d);
+            const floatv values = load_cached(KV_TYPE, data, start, size, d);
             block[j * pitch + d / LANES] = values;
             nonfinite |= nonfinite_bits(values);
         }

@@ -30,6 +30,11 @@ INLINE int vector_start(int d, int size)
     ((size) < LANES ? load_lanes(type, row, 0, 1, size)                                            \
                     : load_vector(type, row, vector_start(d, size)))
 
+#define CACHED_VECTOR(row, d, size)                                                                \
+    (KV_TYPE == TYPE_Q8_0 ? load_q8_vector(row, size, vector_start(d, size),                       \
+                                           (size) > Q8_BLOCK && (size) % LANES != 0)               \
+                          : ROW_VECTOR(KV_TYPE, row, d, size))
+
 // Vector `d` of a query or key without the overlap, which a sum must not count twice.
 INLINE floatv without_overlap(floatv values, int d)
 {
@@ -78,9 +83,9 @@ INLINE void multiply_keys(row_state *states, const int height, const block_rows 
             prefetch_ahead(ahead, first / width, BLOCK / width, d, HEAD_VECTORS);
             UNROLL
             for (int i = 0; i < SUMS; i++)
-                sums[i] += states[i / width].q[d] *
-                           without_overlap(
-                               ROW_VECTOR(KV_TYPE, keys->row[first + i % width], d, HEAD_SIZE), d);
+                sums[i] +=
+                    states[i / width].q[d] *
+                    without_overlap(CACHED_VECTOR(keys->row[first + i % width], d, HEAD_SIZE), d);
         }
         const union {
             float8 all;
@@ -132,7 +137,7 @@ INLINE void add_values(row_state *states, const int height, const block_rows *va
             for (int i = 0; i < SUMS; i++) {
                 if (VALUE_VECTORS % width == 0 || first + i % width < VALUE_VECTORS)
                     sums[i] += ((const float *)states[i / width].weights)[n] *
-                               ROW_VECTOR(KV_TYPE, values->row[n], first + i % width, VALUE_SIZE);
+                               CACHED_VECTOR(values->row[n], first + i % width, VALUE_SIZE);
             }
         }
         UNROLL

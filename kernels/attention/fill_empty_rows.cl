@@ -21,8 +21,8 @@ KERNEL fill_empty_rows(long first_group, SCORE_ARGUMENTS(attention_params, EMPTY
             if (key % LANES == 0)
                 factors.all = weight_factors(score, stream_key, &row, key);
             floatv value =
-                load_lanes(p.v.type, v, index_of(&p.v, row.item, row.head / score->group, key, d),
-                           1, p.value_size - d);
+                load_cached(p.v.type, v, index_of(&p.v, row.item, row.head / score->group, key, 0),
+                            p.value_size, d);
             if (score->flags & SCORE_RELATIVE_VALUES)
                 value += load_lanes(TYPE_F32, relative_values,
                                     shaw_start(score->relative_values, score->value_reach,

@@ -5,7 +5,8 @@
 // The everyday form is only ever given rows that start at multiples of 16 bytes, if their size
 // allows it. The general form asks.
 #define IS_ALIGNED(p, type, size)                                                                  \
-    ((size) % PIECE_ELEMENTS(BYTES_OF(type)) == 0 && (!(OPTIONS & SCORE_RARE) || (p)->aligned))
+    ((size) % PIECE_ELEMENTS(BYTES_IN_PIECE(type)) == 0 &&                                         \
+     (!(OPTIONS & SCORE_RARE) || (p)->aligned))
 
 // A GPU starts work-groups in order, and causal tiles cost more the later their rows are. So the
 // longest go first. That is done among a few key heads at a time, whose keys share the cache.
@@ -173,7 +174,7 @@ INLINE operand key_operand(const view_params *view, global const void *data, int
                           aligned,
                           false,
                           (global const char *)data +
-                              key_start(view, tile, keys.x) * BYTES_OF(KV_TYPE),
+                              key_start(view, tile, keys.x) * KV_STRIDE_BYTES,
                           .step = view->stride[2],
                           .count = keys.y - keys.x};
     return rows;
@@ -184,6 +185,11 @@ INLINE operand key_operand(const view_params *view, global const void *data, int
 INLINE piece fetch_piece(const operand *from, int row, int column, bool inside)
 {
     const int bytes = type_size(from->type), count = inside ? 8 : from->size - column;
+    if (from->type == TYPE_Q8_0)
+        return count > 0
+                   ? load_q8_piece(from->data + (uint)(min(row, from->count - 1) * from->step),
+                                   from->size, column)
+                   : (piece)0;
     if (from->listed)
         return load_piece(from->type, from->data + (from->starts[row] + column) * bytes, count,
                           from->aligned);

@@ -120,7 +120,7 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
                                                    .b_step = 2,
                                                    .depth = HEAD_SIZE};
             multiply_and_prefetch(&keys_by_queries, count, halves, &next_keys,
-                                  ROW_SIZES * type_size(KV_TYPE));
+                                  (int2)(KV_ROW_BYTES(HEAD_SIZE), KV_ROW_BYTES(VALUE_SIZE)));
             adjust_strip(&p.score, flags, &data, &strip->lanes, seen, scores);
 
             floatv keep[2] = {0, 0};

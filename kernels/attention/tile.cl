@@ -6,7 +6,12 @@
 //   HEAD_SIZE, VALUE_SIZE  D and Dv
 //   Q_TYPE, KV_TYPE        how q, and k and v, are stored
 //   OPTIONS                the score flags that the program has code for
+#include "../common/q8_rows.cl"
 #include "score.cl"
+
+// Bytes in a unit of the strides of k and v, and in one of their rows.
+#define KV_STRIDE_BYTES (KV_TYPE == TYPE_Q8_0 ? 1 : BYTES_OF(KV_TYPE))
+#define KV_ROW_BYTES(size) (KV_TYPE == TYPE_Q8_0 ? Q8_ROW_BYTES(size) : (size)*BYTES_OF(KV_TYPE))
 
 typedef struct {
     int item, kv_head, split;

@@ -50,7 +50,8 @@
 #define LEFT_SIZE(rows, steps) ((steps) / 4 * LEFT_PITCH(rows))
 
 // Registers for the pieces of a stage.
-#define AHEAD(rows, columns, type) CEIL_DIV((rows) * (columns)*BYTES_OF(type) / 16, GROUP_SIZE)
+#define AHEAD(rows, columns, type)                                                                 \
+    CEIL_DIV((rows) * (columns)*BYTES_IN_PIECE(type) / 16, GROUP_SIZE)
 
 typedef struct {
     local float4 *slots;
@@ -85,7 +86,7 @@ INLINE stage right_stage(int type, int steps, int width)
 // Deals a stage's pieces out. The body sees `n`, which counts the work-item's own.
 #define FOR_PIECES(shape)                                                                          \
     UNROLL                                                                                         \
-    for (int each = PIECE_ELEMENTS(type_size((shape).type)), in_row = (shape).columns / each,      \
+    for (int each = PIECE_ELEMENTS(bytes_in_piece((shape).type)), in_row = (shape).columns / each, \
              pieces = (shape).rows * in_row, n = 0, i = id;                                        \
          n * GROUP_SIZE < pieces; n++, i += GROUP_SIZE)                                            \
         if (pieces % GROUP_SIZE == 0 || i < pieces)
@@ -96,7 +97,7 @@ INLINE void put_piece(local float4 *slot, stage shape, int row, int column, piec
 {
     UNROLL
     for (int four = 0; four < 2; four++)
-        if (four < PIECE_FOURS(type_size(shape.type)))
+        if (four < PIECE_FOURS(bytes_in_piece(shape.type)))
             slot[row * shape.row_pitch + (column / 4 + four) * shape.pitch] =
                 unpack(shape.type, bits, four);
 }

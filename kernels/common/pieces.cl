@@ -1,12 +1,19 @@
 // Rows of floats read 16 bytes at a time, which is the widest load of a GPU. LANES is 4.
 //
 // A piece stays raw until it is used, so that a kernel can go on computing while it arrives.
-#include "formats.cl"
+#include "q8_rows.cl"
 
 typedef uint4 piece;
 
 #define PIECE_ELEMENTS(bytes) (16 / (bytes))
 #define PIECE_FOURS(bytes) (4 / (bytes)) // float4s that a piece becomes
+
+// The `bytes` of a type for those two. A piece of a q8_0 row has eight elements, as one of f16 has.
+#define BYTES_IN_PIECE(type) ((type) == TYPE_Q8_0 ? 2 : BYTES_OF(type))
+INLINE int bytes_in_piece(int type)
+{
+    return type == TYPE_Q8_0 ? 2 : type_size(type);
+}
 
 // The piece at `address`, of which `count` elements exist; the others are zero. An `aligned` piece
 // lies at a multiple of 16 bytes, and is either whole or not there at all.
@@ -55,7 +62,7 @@ INLINE float4 unpack_bfloats(uint2 bits)
 INLINE float4 unpack(int type, piece bits, int four)
 {
     FLOAT_FORMATS(IF_UNPACK)
-    return NAN;
+    return type == TYPE_Q8_0 ? unpack_q8_piece(bits, four) : (float4)NAN;
 }
 
 // sum + a.x * b[0] + ... + a.w * b[3]: four steps of a product, as 16 FMAs.

@@ -1,57 +1,7 @@
-// All that lies between a layer's projections and its attention over a KV cache: it rotates q in
-// place, appends the rotated k and v to the cache, and moves the cache's lengths on.
-//
-// A row of the grid is one token and a chunk of its query heads, or of its key heads, which share a
-// sine and cosine. Its columns are pairs, and also cover what is copied as it is.
-#include "../common/grid.cl"
-#include "rotation.cl"
-
-INLINE void copy_columns(const view_params *from, global const void *source, const view_params *to,
-                         global void *target, const grid_row *at, int head, long slot, long first,
-                         int size, long step)
-{
-    NO_UNROLL
-    for (long column = first; column < size; column += step)
-        store_lanes(to->type, target, index_of(to, at->i0, head, slot, column), 1, size - column,
-                    load_lanes(from->type, source, index_of(from, at->i0, head, at->i1, column), 1,
-                               size - column));
-}
+// append.cl for a cache of floats.
+#include "append.cl"
 
 KERNEL rotate_and_append(long first_group, ARGUMENTS(append_params, APPEND_BUFFERS))
 {
-    const grid_row at = locate_row(&p.grid, GROUP_ID); // i0 is the item, i1 the token, i2 the chunk
-    const bool queries = at.i2 < p.query_chunks;
-    const int first_head = (at.i2 - (queries ? 0 : p.query_chunks)) * p.chunk_heads,
-              end_head = min(first_head + p.chunk_heads, queries ? p.heads : p.kv_heads);
-    FOR_COLUMNS (pair, at) {
-        global int *span = spans + 2 * (p.first_item + at.i0);
-        const int start = span[1 - p.span_end],
-                  end = p.advances ? start + (int)p.grid.shape[1] : span[p.span_end];
-        if (p.advances && at.i1 == 0 && at.i2 == 0 && pair == 0)
-            span[p.span_end] = end;
-        const long slot = start + at.i1;
-        long position = slot + (queries ? p.query_offset : 0);
-        if (p.positions.type != TYPE_ABSENT)
-            position = load_integer(p.positions.type, positions,
-                                    index_of(&p.positions, 0, 0, at.i0, at.i1));
-        rotation turn = {p.pairs, p.interleaved};
-        if (pair < p.pairs)
-            find_angles(&turn, turns, position, pair);
-
-        for (int head = first_head; head < end_head && (queries || slot < end); head++) {
-            if (pair < p.pairs && queries) {
-                const long row = index_of(&p.q, at.i0, head, at.i1, 0);
-                rotate(&turn, pair, &p.q, q, row, &p.q, q, row);
-            }
-            if (queries)
-                continue;
-            if (pair < p.pairs)
-                rotate(&turn, pair, &p.k, k, index_of(&p.k, at.i0, head, at.i1, 0), &p.k_cache,
-                       k_cache, index_of(&p.k_cache, at.i0, head, slot, 0));
-            copy_columns(&p.k, k, &p.k_cache, k_cache, &at, head, slot, 2 * p.pairs + pair,
-                         p.head_size, p.grid.shape[3]);
-            copy_columns(&p.v, v, &p.v_cache, v_cache, &at, head, slot, pair, p.value_size,
-                         p.grid.shape[3]);
-        }
-    }
+    append(GROUP_ID, false, PASS_ARGUMENTS(APPEND_BUFFERS));
 }

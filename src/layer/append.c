@@ -4,7 +4,7 @@
 
 void cla_layer_append(cla_call *call, const clattn_layer *layer, const cla_layer_job *job)
 {
-    const cla_kernel *kernel = cla_kernel_plain(call, &cla_source_rotate_and_append);
+    const cla_kernel *kernel = cla_kernel_plain(call, cla_append_source(job->cache->k.dtype));
     if (!kernel)
         return;
     const cla_problem *problem = &job->problem;

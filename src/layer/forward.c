@@ -74,10 +74,8 @@ cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_l
                      "with a KV cache, each item's queries continue from its own length and its "
                      "keys end there, "
                      "so neither an offset of 'end' nor uniform empty rows apply");
-        job.problem.scores.params.flags |=
-            SCORE_SPAN_END | (job.self_attention ? SCORE_SPAN_START : 0);
-        job.problem.scores.params.span_end = job.cache->end_column;
-        job.problem.scores.buffers.spans = job.cache->spans.buffer;
+        cla_cache_bound_keys(job.cache, &job.problem.scores);
+        job.problem.scores.params.flags |= job.self_attention ? SCORE_SPAN_START : 0;
     }
     return job;
 }
@@ -175,10 +173,8 @@ void cla_layer_project(cla_call *call, clattn_layer *layer, cla_layer_job *job, 
             cla_layer_append(call, layer, job);
         else if (last == CLA_V)
             cla_cache_store(call, job->cache, first_item, &problem->k, &problem->v);
-        problem->k = cla_narrow(cla_narrow(job->cache->k, 0, first_item, job->sizes.items), 2, 0,
-                                job->sizes.keys);
-        problem->v = cla_narrow(cla_narrow(job->cache->v, 0, first_item, job->sizes.items), 2, 0,
-                                job->sizes.keys);
+        problem->k = cla_cache_content(job->cache, job->cache->k, first_item, job->sizes.items);
+        problem->v = cla_cache_content(job->cache, job->cache->v, first_item, job->sizes.items);
     }
 }
 

@@ -193,6 +193,14 @@ bool cla_expect_float_type(cla_call *call, int32_t dtype, const char *name)
         name, clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype", dtype);
 }
 
+bool cla_expect_cache_type(cla_call *call, int32_t dtype, const char *name)
+{
+    return cla_require(call, cla_has_class(dtype, CLA_FLOAT_FORMAT) || dtype == CLATTN_Q8_0,
+                       "%s is %s (%d); expected f32, f16 or bf16, or q8_0 in a KV cache", name,
+                       clattn_dtype_name(dtype) ? clattn_dtype_name(dtype) : "no clattn_dtype",
+                       dtype);
+}
+
 bool cla_expect_math(cla_call *call, int32_t math, uint32_t reserved)
 {
     return cla_require(call, math == CLATTN_MATH_EXACT || math == CLATTN_MATH_FAST,

@@ -90,5 +90,6 @@ bool cla_expect_rank(cla_call *call, const cla_view *view, const char *axes, int
                      int highest);
 bool cla_expect_matrix(cla_call *call, const cla_view *view, const char *axes); // and not empty
 bool cla_expect_float_type(cla_call *call, int32_t dtype, const char *name);
+bool cla_expect_cache_type(cla_call *call, int32_t dtype, const char *name); // those, or q8_0
 
 #endif

@@ -2,6 +2,7 @@
 #include "ops/attention/attention.h"
 
 #include "ops/attention/backward.h"
+#include "ops/attention/kv_cache.h"
 #include "ops/attention/slices.h"
 
 #include <inttypes.h>
@@ -28,7 +29,7 @@ void cla_attention_prepare(cla_call *call, cla_attention_plan *plan)
     desc->engine = (int32_t)cla_choose_engine(call, desc->engine);
     cla_expect_math(call, desc->math, desc->reserved);
     cla_expect_float_type(call, desc->dtype, "dtype");
-    cla_expect_float_type(call, desc->kv_dtype, "the dtype of keys and values");
+    cla_expect_cache_type(call, desc->kv_dtype, "the dtype of keys and values");
     if (!check_head_size(call, desc->head_size, "the head size") ||
         !check_head_size(call, desc->value_size, "the value size") ||
         call->context->compiles_on_use)
@@ -39,6 +40,8 @@ void cla_attention_prepare(cla_call *call, cla_attention_plan *plan)
     }
     cla_kernel_prepare(call, &cla_source_copy);
     cla_kernel_prepare(call, &cla_source_clear_unseen);
+    if (desc->kv_dtype == CLATTN_Q8_0)
+        cla_kernel_prepare(call, &cla_source_cache_unpack);
     cla_resolve(call, NULL, &cla_op_softmax, (cla_request){0});
 }
 
@@ -120,14 +123,37 @@ static cla_view bind_input(cla_call *call, const clattn_tensor *tensor, const ch
     return view;
 }
 
+static void bind_cache(cla_call *call, const clattn_attention_desc *desc,
+                       const clattn_attention_args *args, cla_problem *problem)
+{
+    clattn_kv_cache *cache = args->cache;
+    if (!cla_require(call, args->k.rank == 0 && args->v.rank == 0,
+                     "a cache stands for k and v, so neither may be given with it") ||
+        !cla_require(call, cache->context == call->context,
+                     "the cache and the plan belong to different contexts") ||
+        !cla_require(call, cache->k.dtype == desc->kv_dtype,
+                     "the cache is %s, and the plan was made for %s by its kv_dtype",
+                     clattn_dtype_name(cache->k.dtype), clattn_dtype_name(desc->kv_dtype)))
+        return;
+    cla_cache_reserve(call, cache, 0, NULL, false);
+    problem->k = cla_cache_content(cache, cache->k, 0, cache->k.shape[0]);
+    problem->v = cla_cache_content(cache, cache->v, 0, cache->v.shape[0]);
+}
+
 // Binds q, k and v, and returns the sizes that they agree on.
 static cla_sizes bind_inputs(cla_call *call, const clattn_attention_desc *desc,
                              const clattn_attention_args *args, cla_problem *problem)
 {
     cla_known_flags(call, args->flags, 0, "args->flags");
     problem->q = bind_input(call, &args->q, "q", "[B, H, Lq, D]", desc->dtype);
-    problem->k = bind_input(call, &args->k, "k", "[B, G, Lk, D]", desc->kv_dtype);
-    problem->v = bind_input(call, &args->v, "v", "[B, G, Lk, Dv]", desc->kv_dtype);
+    if (args->cache) {
+        bind_cache(call, desc, args, problem);
+    } else if (cla_require(call, desc->kv_dtype != CLATTN_Q8_0,
+                           "the plan was made for q8_0 by its kv_dtype, and a tensor cannot hold "
+                           "blocks; give the keys and values in args->cache")) {
+        problem->k = bind_input(call, &args->k, "k", "[B, G, Lk, D]", desc->kv_dtype);
+        problem->v = bind_input(call, &args->v, "v", "[B, G, Lk, Dv]", desc->kv_dtype);
+    }
     const int64_t *q = problem->q.shape, *k = problem->k.shape;
     cla_expect_shape(call, &problem->q, "[B, H, Lq, D]",
                      CLA_SHAPE(q[0], q[1], q[2], desc->head_size));
@@ -147,7 +173,7 @@ clattn_status clattn_attention_run(clattn_attention *plan, const clattn_attentio
                                    const clattn_scores *scores, const clattn_sync *sync)
 {
     cla_call call;
-    clattn_attention_args own;
+    clattn_attention_args own = {0};
     clattn_scores options;
     if (cla_begin_on(&call, plan, sync) && cla_read(&call, args, &own) &&
         cla_read(&call, scores, &options)) {
@@ -158,9 +184,16 @@ clattn_status clattn_attention_run(clattn_attention *plan, const clattn_attentio
                          CLA_SHAPE(sizes.items, sizes.heads, sizes.queries, sizes.value_size));
         cla_bind_extra_outputs(&call, &own.weights, &own.lse, &sizes, &problem);
         problem.scores = cla_scores_bind(&call, &options, &sizes);
+        if (own.cache && cla_ok(&call)) {
+            cla_require(
+                &call,
+                !(options.flags & CLATTN_UNIFORM_EMPTY_ROWS) || !cla_cache_is_ragged(own.cache),
+                "uniform empty rows read all Lk values, and the cache's items differ in length");
+            cla_cache_bound_keys(own.cache, &problem.scores);
+        }
         cla_attend(&call, &problem);
     }
-    return cla_end(&call);
+    return cla_cache_end(&call, own.cache);
 }
 
 static cla_view bind_like(cla_call *call, const clattn_tensor *tensor, const char *name, int use,
@@ -183,7 +216,12 @@ clattn_status clattn_attention_backward(clattn_attention *plan, const clattn_att
     clattn_attention_grads own_grads;
     if (!cla_begin_on(&call, plan, sync) || !cla_read(&call, args, &own) ||
         !cla_read(&call, scores, &options) || !cla_read(&call, grads, &own_grads) ||
-        !cla_known_flags(&call, own_grads.flags, 0, "grads->flags"))
+        !cla_known_flags(&call, own_grads.flags, 0, "grads->flags") ||
+        !cla_ensure(&call, plan->kernels.desc.kv_dtype != CLATTN_Q8_0, CLATTN_UNSUPPORTED,
+                    "there are no gradients through a q8_0 KV cache") ||
+        !cla_ensure(
+            &call, !own.cache, CLATTN_UNSUPPORTED,
+            "the backward pass takes no KV cache; give it the tensors of clattn_kv_cache_view()"))
         return cla_end(&call);
     cla_problem problem = {.plan = &plan->kernels};
     const cla_sizes sizes = bind_inputs(&call, &plan->kernels.desc, &own, &problem);

@@ -10,7 +10,8 @@ enum {
 
 bool cla_suits_everyday_form(const cla_view *view)
 {
-    return view->shape[3] * (int64_t)clattn_dtype_size(view->dtype) % 16 != 0 ||
+    return view->dtype == CLATTN_Q8_0 ||
+           view->shape[3] * (int64_t)clattn_dtype_size(view->dtype) % 16 != 0 ||
            cla_is_aligned(view);
 }
 

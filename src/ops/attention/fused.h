@@ -13,6 +13,7 @@ enum {
 };
 
 // Whether the view's rows start at multiples of 16 bytes, or have a size that rules that out.
+// Those of a q8_0 cache always suit it.
 bool cla_suits_everyday_form(const cla_view *view);
 
 // The sizes, types and options that a problem's kernels are compiled for.

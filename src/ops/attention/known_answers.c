@@ -1,10 +1,13 @@
 #include "ops/attention/known_answers.h"
 
+#include "common/q8_rows.h"
 #include "ops/attention/fused.h"
+#include "ops/attention/kv_cache.h"
 #include "ops/known_answer.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { Q = 1, K, V, SCORES };
 
@@ -24,6 +27,28 @@ static cla_scores causal_scores(cla_call *call, const cla_sizes *sizes)
                            sizes);
 }
 
+// cla_known_input() for keys or values. Blocks hold them exactly, with scales of 1/64 and 1/128 in
+// turn.
+static cla_view known_keys(cla_call *call, int salt, int32_t dtype, int64_t keys, int64_t size)
+{
+    if (dtype != CLATTN_Q8_0)
+        return cla_known_input(call, salt, dtype, CLA_SHAPE(1, 1, keys, size));
+    const int64_t pitch = Q8_ROW_BYTES(size);
+    int8_t *bytes = cla_allocate(call, (size_t)keys, (size_t)pitch);
+    for (int64_t i = 0; bytes && i < keys * size; i++) {
+        const int64_t key = i / size, block = i % size / Q8_BLOCK;
+        const bool finer = (key + block) % 2;
+        const uint16_t scale = finer ? 0x2000 : 0x2400;
+        bytes[key * pitch + i % size] = (int8_t)(cla_known_value(salt, i) * (finer ? 128 : 64));
+        memcpy(bytes + key * pitch + Q8_SCALES_START(size) + 2 * block, &scale, sizeof scale);
+    }
+    const clattn_tensor words =
+        clattn_host_tensor(bytes, CLATTN_I32, CLATTN_SHAPE(1, 1, keys, pitch / 4));
+    const cla_view uploaded = cla_bind(call, &words, "a known input", CLA_IN);
+    free(bytes);
+    return cla_q8_rows(uploaded, size);
+}
+
 // One causal head, with whole tiles and ragged ones in both directions.
 void cla_check_forward(cla_call *call, const cla_choice *choice)
 {
@@ -33,8 +58,8 @@ void cla_check_forward(cla_call *call, const cla_choice *choice)
                   keys = queries + 2 * (int64_t)choice->tile.tile_columns + 5;
     const cla_problem problem = {
         cla_known_input(call, Q, request->dtype, CLA_SHAPE(1, 1, queries, size)),
-        cla_known_input(call, K, request->stored_dtype, CLA_SHAPE(1, 1, keys, size)),
-        cla_known_input(call, V, request->stored_dtype, CLA_SHAPE(1, 1, keys, value_size)),
+        known_keys(call, K, request->stored_dtype, keys, size),
+        known_keys(call, V, request->stored_dtype, keys, value_size),
         cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, queries, value_size), "out"),
         .scores = causal_scores(call, &(cla_sizes){1, 1, 1, queries, keys, size, value_size})};
     cla_fused_launch(call, choice, &problem, &(cla_view){0});

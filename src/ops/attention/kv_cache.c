@@ -1,5 +1,7 @@
 #include "ops/attention/kv_cache.h"
 
+#include "common/q8_rows.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,27 @@ enum { MAX_SIZE = 1 << 29 };
 static int64_t batch_of(const clattn_kv_cache *cache)
 {
     return cache->k.shape[0];
+}
+
+cla_view cla_q8_rows(cla_view words, int64_t size)
+{
+    words.dtype = CLATTN_Q8_0;
+    words.shape[3] = size;
+    words.offset *= (int64_t)sizeof(i32);
+    for (int axis = 0; axis < 3; axis++)
+        words.stride[axis] = cla_times(words.stride[axis], sizeof(i32));
+    return words;
+}
+
+// All the keys or values in a type that can be copied: themselves, or the words of their blocks.
+static cla_view copyable(const cla_view *all)
+{
+    const int64_t *shape = all->shape;
+    return all->dtype != CLATTN_Q8_0 ? *all
+                                     : cla_view_packed(all->buffer, CLATTN_I32,
+                                                       CLA_SHAPE(shape[0], shape[1], shape[2],
+                                                                 Q8_ROW_BYTES(shape[3]) / 4),
+                                                       all->name);
 }
 
 // Writes `count` integers to the device; with `second`, pairs from the two arrays.
@@ -83,13 +106,34 @@ static void move_tokens(cla_call *call, const cla_view *source, const cla_view *
                                            .target = target->buffer, .indices = indices)});
 }
 
+static void append_tokens(cla_call *call, const cla_view *source, const cla_view *target,
+                          cl_mem spans, int64_t first_item)
+{
+    if (target->dtype != CLATTN_Q8_0) {
+        move_tokens(call, source, target, spans, false, first_item);
+        return;
+    }
+    const int64_t *shape = source->shape;
+    cache_quantize_params params = {.source = cla_view_params(source),
+                                    .target = cla_view_params(target),
+                                    .size = (i32)shape[3],
+                                    .first_item = (i32)first_item};
+    cla_launch_grid(call, &params.grid,
+                    CLA_SHAPE(shape[0], shape[1], shape[2],
+                              CEIL_DIV(shape[3], Q8_BLOCK) * cla_lanes(call->context)),
+                    (cla_work){cla_kernel_plain(call, &cla_source_cache_quantize),
+                               CLA_PARAMS(params),
+                               CLA_BUFFERS(cache_quantize_buffers, .source = source->buffer,
+                                           .target = target->buffer, .spans = spans)});
+}
+
 void cla_cache_store(cla_call *call, const clattn_kv_cache *cache, int64_t first_item,
                      const cla_view *k, const cla_view *v)
 {
     const cla_view keys = cla_narrow(cache->k, 0, first_item, k->shape[0]);
     const cla_view values = cla_narrow(cache->v, 0, first_item, k->shape[0]);
-    move_tokens(call, k, &keys, cache->spans.buffer, false, first_item);
-    move_tokens(call, v, &values, cache->spans.buffer, false, first_item);
+    append_tokens(call, k, &keys, cache->spans.buffer, first_item);
+    append_tokens(call, v, &values, cache->spans.buffer, first_item);
 }
 
 int64_t cla_cache_longest(const clattn_kv_cache *cache)
@@ -100,10 +144,41 @@ int64_t cla_cache_longest(const clattn_kv_cache *cache)
     return longest;
 }
 
+bool cla_cache_is_ragged(const clattn_kv_cache *cache)
+{
+    for (int64_t b = 1; b < batch_of(cache); b++)
+        if (cache->pending[b] != cache->pending[0])
+            return true;
+    return false;
+}
+
+cla_view cla_cache_content(const clattn_kv_cache *cache, cla_view all, int64_t first_item,
+                           int64_t items)
+{
+    return cla_narrow(cla_narrow(all, 0, first_item, items), 2, 0, cla_cache_longest(cache));
+}
+
+void cla_cache_bound_keys(const clattn_kv_cache *cache, cla_scores *scores)
+{
+    scores->params.flags |= SCORE_SPAN_END;
+    scores->params.span_end = cache->end_column;
+    scores->buffers.spans = cache->spans.buffer;
+}
+
 cla_view cla_cache_lengths(const clattn_kv_cache *cache, bool after)
 {
     return cla_transposed(
         cla_narrow(cache->spans, 3, after ? cache->end_column : !cache->end_column, 1));
+}
+
+static cla_view create_rows(cla_call *call, int32_t dtype, const int64_t shape[4], const char *name)
+{
+    const cla_view stored =
+        copyable(&(cla_view){.shape = {shape[0], shape[1], shape[2], shape[3]}, .dtype = dtype});
+    const cla_view rows = cla_view_create(call, stored.dtype, stored.shape, name);
+    // Writing makes a lazy driver find the memory now, not in the middle of decoding.
+    cla_zero(call, &rows);
+    return dtype == CLATTN_Q8_0 ? cla_q8_rows(rows, shape[3]) : rows;
 }
 
 static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv_cache *cache)
@@ -117,20 +192,18 @@ static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv
                          "the cache's %s is %" PRId64 "; it must be from 1 to 2^29", names[i],
                          sizes[i]))
             return;
-    cla_expect_float_type(call, desc->dtype, "the cache's dtype");
-    cache->k = cla_view_create(call, desc->dtype, sizes, "the cache's keys");
-    cache->v =
-        cla_view_create(call, desc->dtype, CLA_SHAPE(sizes[0], sizes[1], sizes[2], value_size),
-                        "the cache's values");
+    cla_expect_cache_type(call, desc->dtype, "the cache's dtype");
+    cache->k = create_rows(call, desc->dtype, sizes, "the cache's keys");
+    cache->v = create_rows(call, desc->dtype, CLA_SHAPE(sizes[0], sizes[1], sizes[2], value_size),
+                           "the cache's values");
     cache->spans =
         cla_view_create(call, CLATTN_I32, CLA_SHAPE(1, 1, desc->batch, 2), "the cache's lengths");
     cache->lengths = cla_allocate(call, (size_t)desc->batch, sizeof(int64_t));
     cache->pending = cla_allocate(call, (size_t)desc->batch, sizeof(int64_t));
-    // Writing makes a lazy driver find the memory now, not in the middle of decoding.
-    cla_zero(call, &cache->k);
-    cla_zero(call, &cache->v);
     write_spans(call, cache);
     cla_kernel_prepare(call, &cla_source_cache_copy);
+    if (desc->dtype == CLATTN_Q8_0)
+        cla_kernel_prepare(call, &cla_source_cache_quantize);
 }
 
 clattn_status clattn_kv_cache_create(clattn_context *context, const clattn_kv_cache_desc *desc,
@@ -213,16 +286,17 @@ clattn_status clattn_kv_cache_reset(clattn_kv_cache *cache, const clattn_sync *s
 // Items may swap, so the tokens pass through scratch memory, a bounded run of them at a time.
 static void gather_items(cla_call *call, const clattn_kv_cache *cache, cl_mem sources)
 {
-    const int64_t *shape = cache->k.shape, longest = cla_cache_longest(cache);
-    const int64_t *token = CLA_SHAPE(shape[0], shape[1], 1, cla_max(shape[3], cache->v.shape[3]));
+    const cla_view k = copyable(&cache->k), v = copyable(&cache->v);
+    const int64_t *shape = k.shape, longest = cla_cache_longest(cache);
+    const int64_t *token = CLA_SHAPE(shape[0], shape[1], 1, cla_max(shape[3], v.shape[3]));
     const int64_t step =
-        cla_clamp(cla_scratch_budget(call) / cla_bytes(cache->k.dtype, token), 1, shape[2]);
+        cla_clamp(cla_scratch_budget(call) / cla_bytes(k.dtype, token), 1, shape[2]);
     const cla_view scratch = cla_view_scratch(
-        call, cache->k.dtype, CLA_SHAPE(token[0], token[1], step, token[3]), "reordering");
+        call, k.dtype, CLA_SHAPE(token[0], token[1], step, token[3]), "reordering");
     for (int64_t first = 0; first < longest; first += step) {
         for (int which = 0; which < 2; which++) {
             const cla_view run =
-                cla_narrow(which ? cache->v : cache->k, 2, first, cla_min(step, longest - first));
+                cla_narrow(which ? v : k, 2, first, cla_min(step, longest - first));
             const cla_view gathered = cla_reshape(scratch, run.shape);
             move_tokens(call, &run, &gathered, sources, true, 0);
             cla_copy(call, &gathered, &run);
@@ -263,7 +337,10 @@ clattn_status clattn_kv_cache_view(clattn_kv_cache *cache, clattn_tensor *k, cla
 {
     cla_call call;
     if (cla_begin_on(&call, cache, NULL) && cla_given(&call, k) && cla_given(&call, v) &&
-        cla_given(&call, valid_lens)) {
+        cla_given(&call, valid_lens) &&
+        cla_ensure(&call, cache->k.dtype != CLATTN_Q8_0, CLATTN_UNSUPPORTED,
+                   "the cache is q8_0, and a tensor cannot hold blocks; give attention the cache "
+                   "itself, in args->cache")) {
         cla_cache_reserve(&call, cache, 0, NULL, false);
         const int64_t longest = cla_cache_longest(cache);
         const cla_view keys = cla_narrow(cache->k, 2, 0, longest),

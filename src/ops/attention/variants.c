@@ -82,7 +82,7 @@ static bool fit_gpu_prefill(const cla_fitting *fitting, cla_tile *tile)
 static bool fit_gpu_decode(const cla_fitting *fitting, cla_tile *tile)
 {
     const cla_request *request = fitting->request;
-    const int fours = 4 / (int)clattn_dtype_size(request->stored_dtype), size = tile->group_size,
+    const int fours = request->stored_dtype == CLATTN_F32 ? 1 : 2, size = tile->group_size,
               width = CEIL_DIV(request->value_size, 4 * fours * size) * fours;
     const int64_t row_bytes = 4L * ROUND_UP(request->head_size, 16 * fours) + 21L * size + 64,
                   room = fitting->local_bytes - 4L * size - (int64_t)sizeof(attention_params) - 64;

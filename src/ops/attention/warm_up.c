@@ -2,6 +2,8 @@
 // a kernel's first launch, so building it is not enough.
 #include "ops/attention/attention.h"
 
+#include "common/q8_rows.h"
+
 #include <stdlib.h>
 
 // Enough for the prefill kernel, and for the keys to be split.
@@ -12,7 +14,8 @@ static void warm_run(cla_call *call, cla_attention_plan *plan, int64_t queries,
 {
     const clattn_attention_desc *desc = &plan->desc;
     // Every row is the same zeros, so that the largest heads need little memory.
-    const int64_t *row = CLA_SHAPE(1, 1, 1, cla_max(desc->head_size, desc->value_size));
+    const int64_t *row =
+        CLA_SHAPE(1, 1, 1, ROUND_UP(cla_max(desc->head_size, desc->value_size), Q8_BLOCK));
     const cla_view zeros = cla_view_create(call, CLATTN_F32, row, "zeros");
     cla_zero(call, &zeros);
     const int mark = cla_scratch_mark(call);

@@ -12,9 +12,11 @@ void cla_copy(cla_call *call, const cla_view *source, const cla_view *target)
     params.source.type = cla_present(source) ? source->dtype : target->dtype;
     if (cla_present(source))
         memcpy(params.source_shape, source->shape, sizeof params.source_shape);
+    const cla_source *program =
+        params.source.type == CLATTN_Q8_0 ? &cla_source_cache_unpack : &cla_source_copy;
     cla_launch_grid(
         call, &params.grid, target->shape,
-        (cla_work){cla_kernel_plain(call, &cla_source_copy), CLA_PARAMS(params),
+        (cla_work){cla_kernel_plain(call, program), CLA_PARAMS(params),
                    CLA_BUFFERS(copy_buffers, .source = source->buffer, .target = target->buffer)});
 }
 

@@ -9,6 +9,7 @@
 #include <clattn/dropout.h>
 
 // Converts layout and type. Where the source is smaller, or absent, the target gets zeros.
+// A q8_0 source is whole rows of a KV cache, as in common/q8_rows.h.
 void cla_copy(cla_call *call, const cla_view *source, const cla_view *target);
 
 void cla_zero(cla_call *call, const cla_view *target);
