@@ -1,6 +1,8 @@
 // Creating and destroying a layer.
 #include "layer/layer.h"
 
+#include "ops/attention/kv_cache.h"
+
 #include <clattn/training.h>
 
 #include <inttypes.h>
@@ -143,7 +145,7 @@ static void build(cla_call *call, const clattn_layer_desc *desc,
 {
     cla_known_flags(call, desc->flags, 0, "desc->flags");
     cla_expect_weight_type(call, desc->weight_dtype, "weight_dtype");
-    cla_expect_float_type(call, desc->cache_dtype, "cache_dtype");
+    cla_expect_cache_type(call, desc->cache_dtype, "cache_dtype");
     const cla_layer_tensors tensors = cla_layer_bind_weights(call, weights, CLA_IN);
     derive_sizes(call, desc, &tensors, layer);
     cla_layer_keep_scores(call, desc->scores, &layer->scores);
@@ -156,7 +158,7 @@ static void build(cla_call *call, const clattn_layer_desc *desc,
     cla_attention_prepare(call, &layer->cached);
     create_projections(call, layer, desc->weight_dtype, tensors.packed);
     store_weights(call, layer, &tensors);
-    cla_kernel_prepare(call, &cla_source_rotate_and_append);
+    cla_kernel_prepare(call, cla_append_source(desc->cache_dtype));
 }
 
 clattn_status clattn_layer_create(clattn_context *context, const clattn_layer_desc *desc,
