@@ -17,6 +17,11 @@ static void release_plan(void *plan)
     clattn_attention_destroy(plan);
 }
 
+static void release_cache(void *cache)
+{
+    clattn_kv_cache_destroy(cache);
+}
+
 static void run(session *cli, void *state)
 {
     const attention_job *job = state;
@@ -40,6 +45,26 @@ static clattn_tensor by_head(session *cli, const char *flag, clattn_tensor tenso
 static clattn_tensor read_input(session *cli, const char *flag, int64_t heads)
 {
     return by_head(cli, flag, device_input(cli, flag), heads);
+}
+
+// Keys or values of another type than --dtype are rounded once, straight from the file.
+static clattn_tensor read_keys(session *cli, const char *flag, int64_t heads, clattn_dtype dtype)
+{
+    return by_head(cli, flag, device_input_as(cli, flag, dtype), heads);
+}
+
+// A tensor cannot hold blocks, so they go into a cache. `args` has the shapes of k and v.
+static void quantize_keys(session *cli, clattn_attention_args *args, int64_t heads)
+{
+    const int64_t *shape = args->k.shape;
+    const clattn_kv_cache_desc desc = {sizeof desc, CLATTN_Q8_0, shape[0],        shape[1],
+                                       shape[2],    shape[3],    args->v.shape[3]};
+    check(cli, clattn_kv_cache_create(context(cli), &desc, &args->cache), "cache-dtype");
+    at_finish(cli, release_cache, args->cache);
+    const clattn_tensor k = by_head(cli, "k", read_tensor(cli, "k", CLATTN_F32), heads),
+                        v = by_head(cli, "v", read_tensor(cli, "v", CLATTN_F32), heads);
+    check(cli, clattn_kv_cache_append(args->cache, &k, &v, NULL, NULL), NULL);
+    args->k = args->v = (clattn_tensor){0};
 }
 
 static clattn_tensor required_shape(session *cli, const char *flag, int64_t heads)
@@ -104,21 +129,29 @@ void attention_command(session *cli)
     clattn_attention_args *args = &job.args;
     check_shapes(cli, args, heads, kv_heads);
 
-    const int64_t *q = args->q.shape, value_size = args->v.shape[3];
-    const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype,           dtype,
+    const int64_t *q = args->q.shape, keys = args->k.shape[2], value_size = args->v.shape[3];
+    clattn_dtype kv_dtype = stored_dtype_option(cli, "cache-dtype");
+    if (kv_dtype == CLATTN_Q8_0 && wants_gradients(cli))
+        usage_error(cli, "--grad-output: there are no gradients through --cache-dtype q8_0");
+    if (q[0] == 0 || keys == 0) // there is nothing to keep
+        kv_dtype = dtype;
+    const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype,           kv_dtype,
                                         q[3],        value_size,         math_option(cli)};
     check(cli, clattn_attention_create(context(cli), &desc, &job.plan), NULL);
     at_finish(cli, release_plan, job.plan);
     read_score_tensors(cli, &job.scores);
     args->q = read_input(cli, "q", heads);
-    args->k = read_input(cli, "k", kv_heads);
-    args->v = read_input(cli, "v", kv_heads);
+    if (kv_dtype == CLATTN_Q8_0) {
+        quantize_keys(cli, args, kv_heads);
+    } else {
+        args->k = read_keys(cli, "k", kv_heads, kv_dtype);
+        args->v = read_keys(cli, "v", kv_heads, kv_dtype);
+    }
     const clattn_tensor out =
         heads ? device_output(cli, dtype, CLATTN_SHAPE(q[0], q[2], heads * value_size))
               : device_output(cli, dtype, CLATTN_SHAPE(q[0], q[1], q[2], value_size));
     args->out = by_head(cli, "output", out, heads);
-    allocate_extras(cli, (const int64_t[]){q[0], q[1], q[2], args->k.shape[2]}, &args->weights,
-                    &args->lse);
+    allocate_extras(cli, (const int64_t[]){q[0], q[1], q[2], keys}, &args->weights, &args->lse);
     if (wants_gradients(cli))
         prepare_backward(cli, &job, heads, kv_heads);
 

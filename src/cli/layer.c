@@ -79,6 +79,8 @@ static void run_step(session *cli, const layer_job *job, int64_t first, int64_t 
 static void run(session *cli, void *state)
 {
     const layer_job *job = state;
+    if (job->args.cache)
+        check(cli, clattn_kv_cache_reset(job->args.cache, NULL), NULL);
     if (!job->step) {
         check(cli, clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
         if (job->grads.out.rank != 0)
@@ -88,14 +90,12 @@ static void run(session *cli, void *state)
                   NULL);
         return;
     }
-    check(cli, clattn_kv_cache_reset(job->args.cache, NULL), NULL);
     for (int64_t first = 0; first < job->length; first += job->step)
         run_step(cli, job, first,
                  job->length - first < job->step ? job->length - first : job->step);
 }
 
-static void prepare_steps(session *cli, layer_job *job, const clattn_checkpoint_layer *info,
-                          int64_t batch, int64_t keys)
+static void prepare_steps(session *cli, const layer_job *job, const clattn_checkpoint_layer *info)
 {
     if (!given(cli, "key") && !info->is_causal && !given(cli, "causal"))
         usage_error(cli,
@@ -109,6 +109,21 @@ static void prepare_steps(session *cli, layer_job *job, const clattn_checkpoint_
                     "read keys that a step has not come to");
     json_object_set_new(report(cli), "steps",
                         json_integer((job->length + job->step - 1) / job->step));
+}
+
+// Only a cache keeps keys and values in a type of their own, so one pass goes through one too.
+static void check_cached_pass(session *cli, const layer_job *job)
+{
+    if (wants_gradients(cli))
+        usage_error(cli, "--grad-output: there are no gradients through --cache-dtype %s",
+                    text_option(cli, "cache-dtype"));
+    if (job->scores.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS))
+        usage_error(cli, "a --cache-dtype other than --dtype goes with neither --query-offset end "
+                         "nor --empty-rows uniform");
+}
+
+static void create_cache(session *cli, layer_job *job, int64_t batch, int64_t keys)
+{
     if (batch == 0 || keys == 0) { // there is nothing to cache
         job->step = 0;
         return;
@@ -199,6 +214,9 @@ void layer_command(session *cli)
                                     stored_dtype_option(cli, "cache-dtype"),
                                     shape[1],
                                     .math = math_option(cli)};
+    const bool cached = job.step || desc.cache_dtype != desc.dtype;
+    if (cached && !job.step)
+        check_cached_pass(cli, &job);
     check(cli, clattn_checkpoint_load(checkpoint, index, context(cli), &desc, &job.layer), "model");
     at_finish(cli, release_layer, job.layer);
     read_score_tensors(cli, &job.scores);
@@ -213,7 +231,9 @@ void layer_command(session *cli)
     job.length = shape[2];
     allocate_extras(cli, shape, &args->weights, &args->lse);
     if (job.step)
-        prepare_steps(cli, &job, &info, shape[0], shape[3]);
+        prepare_steps(cli, &job, &info);
+    if (cached)
+        create_cache(cli, &job, shape[0], shape[3]);
     if (wants_gradients(cli))
         prepare_backward(cli, &job, checkpoint, index);
 

@@ -74,10 +74,15 @@ static void warn_of_overflow(const char *flag, const clattn_tensor *host)
 
 clattn_tensor device_input(session *cli, const char *flag)
 {
+    return device_input_as(cli, flag, dtype_option(cli));
+}
+
+clattn_tensor device_input_as(session *cli, const char *flag, clattn_dtype dtype)
+{
     clattn_tensor *host = read_owned(cli, flag, CLATTN_F32);
-    if (dtype_option(cli) == CLATTN_F16)
+    if (dtype == CLATTN_F16)
         warn_of_overflow(flag, host);
-    const clattn_tensor copy = upload(cli, *host, dtype_option(cli));
+    const clattn_tensor copy = upload(cli, *host, dtype);
     clattn_io_free(host);
     return copy;
 }

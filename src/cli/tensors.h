@@ -19,6 +19,7 @@ clattn_tensor upload(session *cli, clattn_tensor tensor, clattn_dtype dtype);
 
 // A float input, on the device in the type of --dtype.
 clattn_tensor device_input(session *cli, const char *flag);
+clattn_tensor device_input_as(session *cli, const char *flag, clattn_dtype dtype);
 
 clattn_tensor device_output(session *cli, clattn_dtype dtype, int32_t rank, const int64_t *shape);
 
