@@ -18,6 +18,11 @@ static void release_plan(void *plan)
     clattn_attention_destroy(plan);
 }
 
+static void release_cache(void *cache)
+{
+    clattn_kv_cache_destroy(cache);
+}
+
 // Puts NaN and infinity where a length or the key mask hides a key from every query.
 static void poison(const cla_reference_attention *reference, const cla_array *keys)
 {
@@ -39,8 +44,26 @@ static clattn_tensor random_input(cla_trial *trial, const cla_attention_case *sp
     if (spec->poison && values != &state->reference.q && !(spec->options & CLA_WITH_UNIFORM))
         poison(&state->reference, values);
     const clattn_dtype dtype = values == &state->reference.q ? spec->dtype : cla_kv_dtype(spec);
-    return cla_operand_of(trial, (cla_operand_spec){dtype, 4, shape, spec->gaps}, values->data)
+    return cla_operand_of(
+               trial,
+               (cla_operand_spec){dtype == CLATTN_Q8_0 ? CLATTN_F32 : dtype, 4, shape, spec->gaps},
+               values->data)
         .tensor;
+}
+
+// Moves k and v into a q8_0 cache that has room to spare.
+static void quantize_keys(cla_trial *trial, const cla_attention_case *spec, attention_state *state)
+{
+    clattn_attention_args *args = &state->args;
+    const clattn_kv_cache_desc desc = {sizeof desc,     CLATTN_Q8_0,    spec->items,
+                                       spec->kv_heads,  spec->keys + 1, spec->head_size,
+                                       spec->value_size};
+    cla_try(trial, clattn_kv_cache_create(cla_trial_context(trial), &desc, &args->cache));
+    cla_trial_defer(trial, release_cache, args->cache);
+    cla_try(trial, clattn_kv_cache_append(args->cache, &args->k, &args->v, NULL, NULL));
+    args->k = args->v = (clattn_tensor){0};
+    cla_reference_round_q8(&state->reference.k);
+    cla_reference_round_q8(&state->reference.v);
 }
 
 static cla_operand output(cla_trial *trial, const cla_attention_case *spec, clattn_dtype dtype,
@@ -77,6 +100,8 @@ static attention_state prepare(cla_trial *trial, const cla_attention_case *spec)
     state.args.v = random_input(trial, spec, &state,
                                 CLA_AXES(spec->items, spec->kv_heads, spec->keys, spec->value_size),
                                 &state.reference.v);
+    if (cla_kv_dtype(spec) == CLATTN_Q8_0)
+        quantize_keys(trial, spec, &state);
     state.out = output(trial, spec, spec->dtype, spec->value_size);
     state.args.out = state.out.tensor;
     if (spec->weights) {

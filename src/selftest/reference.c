@@ -85,6 +85,31 @@ static double dot(const double *a, const double *b, int64_t size)
     return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
+static double nearest_half(double value)
+{
+    int exponent = 0;
+    frexp(fmax(value, 0x1p-14), &exponent);
+    return ldexp(nearbyint(ldexp(value, 11 - exponent)), exponent - 11);
+}
+
+// The format is defined by float32 arithmetic.
+void cla_reference_round_q8(const cla_array *x)
+{
+    enum { BLOCK = 32 };
+    const int64_t size = x->shape[3];
+    for (double *row = x->data; row < x->data + cla_array_size(x); row += size) {
+        for (int64_t first = 0; first < size; first += BLOCK) {
+            const int64_t end = first + BLOCK < size ? first + BLOCK : size;
+            float largest = 0;
+            for (int64_t i = first; i < end; i++)
+                largest = fmaxf(largest, fabsf((float)row[i]));
+            const float scale = largest / 127, inverse = scale > 0 ? 1 / scale : 0;
+            for (int64_t i = first; i < end; i++)
+                row[i] = roundf((float)row[i] * inverse) * nearest_half(scale);
+        }
+    }
+}
+
 cla_array cla_reference_linear(cla_trial *trial, const cla_array *x, const cla_array *weight,
                                const cla_array *bias)
 {
@@ -261,6 +286,8 @@ cla_array cla_reference_run_layer(cla_trial *trial, const cla_reference_layer *l
             cla_reference_rope(heads[i], layer->rotary, &layer->positions,
                                i == 0 && !layer->positions.data ? attention.options.query_offset
                                                                 : 0);
+        if (layer->quantized_cache && i > 0)
+            cla_reference_round_q8(heads[i]);
     }
     const cla_array out = cla_reference_attend(trial, &attention, false).out;
     const cla_array merged = {exchange_middle(trial, out.data, out.shape).data,

@@ -19,6 +19,9 @@ void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const c
 cla_array cla_reference_linear(cla_trial *trial, const cla_array *x, const cla_array *weight,
                                const cla_array *bias);
 
+// Rounds each row of `x` to q8_0 blocks, in place.
+void cla_reference_round_q8(const cla_array *x);
+
 // The tensors of clattn_scores, in its order.
 enum {
     CLA_VALID_LENS, // [B, 1, Lq or 1, 1]
@@ -56,6 +59,7 @@ typedef struct {
     const clattn_rotary *rotary;
     cla_array positions;
     cla_reference_attention attention; // its q, k and v are not read
+    bool quantized_cache;
 } cla_reference_layer;
 
 // [1, B, Lq, Eo]

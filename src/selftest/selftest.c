@@ -55,6 +55,9 @@ static const struct {
      &(const cla_attention_case){1, 1, 1, 3, 260, D, DV, CLA_WITH_KEY_MASK | CLA_WITH_SINKS}},
     {"gradients of every option", cla_attention_backward_trial,
      &(const cla_attention_case){1, 2, 1, 5, 19, D, DV, CLA_WITH_ALL & ~CLA_WITH_SCALE}},
+    {"decoding from a q8_0 cache", cla_attention_trial,
+     &(const cla_attention_case){1, 2, 1, 1, 37, D, DV, .weights = true, .mixed = true,
+                                 .kv_dtype = CLATTN_Q8_0}},
 };
 
 clattn_status clattn_selftest(clattn_context *context, clattn_engine engine,
