@@ -100,6 +100,7 @@ cla_layer_state cla_prepare_layer(cla_trial *trial, const cla_layer_case *spec)
         spec,
         .reference = {.heads = size->heads, .kv_heads = size->kv_heads, .rotary = spec->rotary},
         .args.struct_size = sizeof state.args};
+    state.reference.quantized_cache = spec->step && cla_kv_dtype(size) == CLATTN_Q8_0;
     create_layer(trial, &state);
     state.scores = cla_random_scores(trial, size, &state.reference.attention);
     clattn_tensor *const inputs[] = {&state.args.x, &state.args.key, &state.args.value};
