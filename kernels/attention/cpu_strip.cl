@@ -9,7 +9,7 @@
 // Vectors in a row of a staged block. A pitch of whole cache lines, and an odd number of them,
 // spreads a column over all cache sets.
 #define BLOCK_PITCH(size) ((CEIL_DIV(size, 16) | 1) * 16 / LANES)
-#define K_PITCH BLOCK_PITCH(HEAD_SIZE)
+#define K_PITCH BLOCK_PITCH(CEIL_DIV(HEAD_SIZE, PER_WORD))
 #define V_PITCH BLOCK_PITCH(VALUE_SIZE)
 
 typedef struct {
@@ -105,6 +105,13 @@ INLINE void store_strip(int type, global void *data, int size, const long *start
     }
 }
 
+INLINE void prefetch_later_key(const view_params *view, global const void *data, long start,
+                               int size)
+{
+    for (int at = 0; at < KV_ROW_BYTES(size); at += 64)
+        PREFETCH((global const char *)data + (start + 8 * view->stride[2]) * KV_STRIDE_BYTES + at);
+}
+
 // Copies the keys in `range` to a block of floats, so that all strips find them converted and
 // close together. Returns whether all are finite.
 INLINE bool stage_block(const view_params *view, global const void *data,
@@ -113,9 +120,7 @@ INLINE bool stage_block(const view_params *view, global const void *data,
     intv nonfinite = 0;
     long start = key_start(view, tile, range.x);
     for (int j = 0; j < range.y - range.x; j++, start += view->stride[2]) {
-        for (int at = 0; at < KV_ROW_BYTES(size); at += 64)
-            PREFETCH((global const char *)data + (start + 8 * view->stride[2]) * KV_STRIDE_BYTES +
-                     at);
+        prefetch_later_key(view, data, start, size);
         UNROLL
         for (int d = 0; d < size; d += LANES) {
             const floatv values = load_cached(KV_TYPE, data, start, size, d);

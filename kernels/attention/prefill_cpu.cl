@@ -1,14 +1,15 @@
 // Fused attention for CPU devices: one work-item takes up to TILE_ROWS rows, in strips, through its
 // split of the keys, TILE_COLUMNS at a time, with an online softmax.
 //
-// The other -D options are those of tile.cl and cpu_tile.cl.
+// The other -D options are those of tile.cl and cpu_tile.cl. Products of bf16 pairs need q, k and v
+// of that type, and round the weights to it; the scores, the softmax and all sums stay 32-bit.
+#include "cpu_pairs.cl"
 #include "cpu_prefetch.cl"
-#include "cpu_strip.cl"
 
 #define ROW_SIZES ((int2)(HEAD_SIZE, VALUE_SIZE))
 
 typedef struct {
-    floatv q[HEAD_PADDED * 2];    // [D][2], scaled
+    floatv q[HEAD_PADDED * 2];    // [D][2], scaled; or pairs [D / 2][2], which are not
     floatv out[VALUE_PADDED * 2]; // [Dv][2], not yet divided by the sum
     floatv largest[2], sum[2];
     strip_rows lanes;
@@ -39,6 +40,13 @@ INLINE floatv online_softmax(strip_state *strip, int h, floatv *scores, int coun
     return keep;
 }
 
+// Column `d` of key `j` in a staged block of V.
+INLINE float staged_value(const float *values, int j, int d)
+{
+    const float word = values[j / PER_WORD * V_PITCH * LANES + d];
+    return PER_WORD == 1 ? word : as_float(j % 2 ? as_uint(word) & HIGH_HALF : as_uint(word) << 16);
+}
+
 // The product with V when V holds NaN or infinity, which a weight of 0 must not pass on.
 INLINE void add_values_skipping_hidden(floatv *out, const floatv *keep, const float *values,
                                        const floatv *weights, int count)
@@ -49,7 +57,7 @@ INLINE void add_values_skipping_hidden(floatv *out, const floatv *keep, const fl
         NO_UNROLL
         for (int j = 0; j < count; j++) {
             const floatv weight = weights[2 * j + i % 2];
-            sum += weight == 0 ? (floatv)0 : weight * values[j * V_PITCH * LANES + i / 2];
+            sum += weight == 0 ? (floatv)0 : weight * staged_value(values, j, i / 2);
         }
         out[i] = sum;
     }
@@ -69,14 +77,17 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
     const attention_tile tile = locate_tile(&p, index);
     const int strip_count = CEIL_DIV(tile.rows, STRIP);
     strip_state strips[STRIPS];
-    floatv k_block[TILE_COLUMNS * K_PITCH], v_block[TILE_COLUMNS * V_PITCH],
+    floatv k_block[TILE_COLUMNS * K_PITCH], v_block[CEIL_DIV(TILE_COLUMNS, PER_WORD) * V_PITCH],
         scores[TILE_COLUMNS * 2];
 
     int2 keys = NO_KEYS;
     for (int s = 0; s < strip_count; s++) {
         strip_state *strip = &strips[s];
         describe_strip(&p, &data, &tile, s * STRIP, strip->rows, &strip->lanes);
-        load_strip(Q_TYPE, &p.q, q, HEAD_SIZE, strip->rows, p.score.scale, strip->q);
+        load_strip(Q_TYPE, &p.q, q, HEAD_SIZE, strip->rows, PER_WORD == 2 ? 1 : p.score.scale,
+                   strip->q);
+        if (PER_WORD == 2)
+            pair_columns(strip->q, HEAD_SIZE);
         for (int i = 0; i < VALUE_PADDED * 2; i++)
             strip->out[i] = 0;
         strip->largest[0] = strip->largest[1] = -INFINITY;
@@ -88,8 +99,13 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
     for (int start = keys.x; start < keys.y; start += TILE_COLUMNS) {
         int2 block = (int2)(start, min(start + TILE_COLUMNS, keys.y));
         const int flags = trim_block(&p.score, &data, tile.item, &block);
+#ifdef BF16_DOT
+        stage_key_pairs(&p.k, k, &tile, block, k_block);
+        const bool finite = stage_value_pairs(&p.v, v, &tile, block, v_block);
+#else
         stage_block(&p.k, k, &tile, block, HEAD_SIZE, K_PITCH, k_block);
         const bool finite = stage_block(&p.v, v, &tile, block, VALUE_SIZE, V_PITCH, v_block);
+#endif
 
         // After the last block come this tile's output and, most likely, the next tile's inputs.
         const bool last = start + TILE_COLUMNS >= keys.y;
@@ -104,9 +120,10 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
 
         for (int s = 0; s < strip_count; s++) {
             strip_state *strip = &strips[s];
-            const int2 seen = common_range(block, strip->lanes.any);
+            int2 seen = common_range(block, strip->lanes.any);
             if (seen.x >= seen.y)
                 continue;
+            seen.x -= (seen.x - block.x) % PER_WORD; // a pair of keys goes together
             const int skipped = seen.x - block.x, count = seen.y - seen.x;
             const int halves = tile.rows - s * STRIP > LANES ? 2 : 1;
 
@@ -118,7 +135,8 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
                                                    .a_step = 1,
                                                    .b = strip->q,
                                                    .b_step = 2,
-                                                   .depth = HEAD_SIZE};
+                                                   .depth = CEIL_DIV(HEAD_SIZE, PER_WORD),
+                                                   .scale = p.score.scale};
             multiply_and_prefetch(&keys_by_queries, count, halves, &next_keys,
                                   (int2)(KV_ROW_BYTES(HEAD_SIZE), KV_ROW_BYTES(VALUE_SIZE)));
             adjust_strip(&p.score, flags, &data, &strip->lanes, seen, scores);
@@ -130,7 +148,7 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
             if (flags & SCORE_DROPOUT)
                 drop_strip(&p.score, &strip->lanes, seen, scores);
 
-            const float *values = (const float *)(v_block + skipped * V_PITCH);
+            const float *values = (const float *)(v_block + skipped / PER_WORD * V_PITCH);
             const strip_product values_by_weights = {.c = strip->out,
                                                      .c_row_step = 2,
                                                      .a = values,
@@ -138,10 +156,12 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
                                                      .a_step = V_PITCH * LANES,
                                                      .b = scores,
                                                      .b_step = 2,
-                                                     .depth = count,
+                                                     .depth = CEIL_DIV(count, PER_WORD),
                                                      .accumulate = true,
                                                      .shrinks = true,
                                                      .keep = {keep[0], keep[1]}};
+            if (finite && PER_WORD == 2)
+                pair_columns(scores, count);
             if (finite)
                 multiply_and_prefetch(&values_by_weights, VALUE_SIZE, halves, &next_rows,
                                       ROW_SIZES * type_size(Q_TYPE));

@@ -2,7 +2,18 @@
 //
 // The register tile is ITEM_ROWS rows by one strip of two vectors. Each step loads the strip
 // once and multiplies it by one broadcast scalar a row, which keeps both FMA groups busy.
-#include "formats.cl"
+//
+// With one of the -D options of bf16_dot.cl, each float of the two operands is a pair of bf16, and
+// one step does the work of two.
+#include "bf16_dot.cl"
+
+#ifdef BF16_DOT
+#define PER_WORD 2
+#define ADD_STEP(sum, a, b) add_bf16_pairs(sum, (uintv)as_uint(a), as_uintv(b))
+#else
+#define PER_WORD 1
+#define ADD_STEP(sum, a, b) ((sum) + (a) * (b))
+#endif
 
 #define STRIP (2 * LANES)
 
@@ -18,6 +29,8 @@ typedef struct {
     bool accumulate; // otherwise c is not read
     bool shrinks;    // otherwise keep is 1; a constant one here crashes Mesa's compiler
     floatv keep[2];
+    float
+        scale; // of a product of pairs that does not accumulate; scaling an operand would round it
 } strip_product;
 
 // `height` and `halves` must be constants, so that the sums live in registers. With one half, the
@@ -36,9 +49,9 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
         UNROLL
         for (int r = 0; r < ITEM_ROWS; r++) {
             if (r < height) {
-                sums[r][0] += a[r * p->a_row_step] * left;
+                sums[r][0] = ADD_STEP(sums[r][0], a[r * p->a_row_step], left);
                 if (halves == 2)
-                    sums[r][1] += a[r * p->a_row_step] * right;
+                    sums[r][1] = ADD_STEP(sums[r][1], a[r * p->a_row_step], right);
             }
         }
     }
@@ -48,7 +61,7 @@ INLINE void register_tile(const strip_product *p, int first_row, const int heigh
             floatv *c = p->c + (first_row + r) * p->c_row_step;
             UNROLL
             for (int h = 0; h < 2; h++)
-                c[h] = !p->accumulate ? sums[r][h]
+                c[h] = !p->accumulate ? (PER_WORD == 2 ? sums[r][h] * p->scale : sums[r][h])
                                       : (p->shrinks ? c[h] * p->keep[h] : c[h]) + sums[r][h];
         }
     }

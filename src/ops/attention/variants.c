@@ -35,6 +35,17 @@ static bool fit_cpu_strips(const cla_fitting *fitting, cla_tile *tile)
     return widest_head(request) <= CPU_STRIP_HEAD_LIMIT && !(request->form & CLA_SHAW_FORM);
 }
 
+static bool fit_bf16_strips(const cla_fitting *fitting, cla_tile *tile)
+{
+    return fitting->request->dtype == CLATTN_BF16 &&
+           fitting->request->stored_dtype == CLATTN_BF16 && fit_cpu_strips(fitting, tile);
+}
+
+static bool fit_avx512_bf16_strips(const cla_fitting *fitting, cla_tile *tile)
+{
+    return tile->lanes == 16 && fit_bf16_strips(fitting, tile);
+}
+
 static bool fit_cpu_decode(const cla_fitting *fitting, cla_tile *tile)
 {
     const cla_request *request = fitting->request;
@@ -121,6 +132,8 @@ static bool fit_gpu_backward(const cla_fitting *fitting, cla_tile *tile)
 
 // clang-format off
 static const cla_variant prefill[] = {
+    {"prefill_avx512_bf16",   0, CPU, CLA_AVX512_BF16, &cla_source_prefill_cpu, "-DBF16_DOT_AVX512",   TILE(1, 0, 0, 0), fit_avx512_bf16_strips, CLA_GENERAL_FORM},
+    {"prefill_emulated_bf16", 0, CPU, CLA_EMULATION,   &cla_source_prefill_cpu, "-DBF16_DOT_EMULATED", TILE(1, 0, 0, 0), fit_bf16_strips,        CLA_GENERAL_FORM},
     {"prefill_cpu",       0, CPU, 0,                 &cla_source_prefill_cpu, "",                TILE(1, 0, 0, 0),     fit_cpu_strips, CLA_GENERAL_FORM},
     {"prefill_ptx",       2, GPU, CLA_INLINE_PTX,    &cla_source_prefill_gpu, "-DSHUFFLE_PTX",   TILE(256, 8, 64, 16), fit_gpu_prefill},
     {"prefill_khr",       3, GPU, CLA_KHR_SHUFFLE,   &cla_source_prefill_gpu, "-DSHUFFLE_KHR",   TILE(256, 8, 64, 16), fit_gpu_prefill},
