@@ -1,5 +1,6 @@
 // The tables of the matrix products' variants, and how their tiles fit a request.
 #include "ops/linear/matrix_linear.h"
+#include "ops/linear/bf16_tiles.h"
 #include "ops/linear/panels.h"
 
 #include <stdio.h>
@@ -82,6 +83,8 @@ static bool fit_gpu_direct(const cla_fitting *fitting, cla_tile *tile)
 
 // clang-format off
 static const cla_variant linear[] = {
+    {"linear_avx512_bf16",   0, CPU, CLA_AVX512_BF16, &cla_source_linear_bf16_cpu, "-DBF16_DOT_AVX512",   {.group_size = 1}, cla_fit_avx512_bf16_panels},
+    {"linear_emulated_bf16", 0, CPU, CLA_EMULATION,   &cla_source_linear_bf16_cpu, "-DBF16_DOT_EMULATED", {.group_size = 1}, cla_fit_bf16_panels},
     {"linear_cpu",        0, CPU, 0, &cla_source_linear_cpu, "", {.group_size = 1}, fit_cpu_panels},
     {"matvec_gpu",        1, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 128, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, GPU_PANELS}, fit_gpu_matvec},
     {"linear_gpu",        2, GPU, 0, &cla_source_linear_gpu, "", {.group_size = 256, .item_rows = 8, .tile_depth = 16, GPU_PANELS}, fit_gpu_linear},
