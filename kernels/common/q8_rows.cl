@@ -13,9 +13,11 @@ INLINE global const ushort *q8_scale_at(global const char *row, int size, uint c
     return (global const ushort *)(row + Q8_SCALES_START(size)) + column / Q8_BLOCK;
 }
 
-INLINE float q8_scale(global const char *row, int size, int column)
+// In every lane. PoCL converts a vector of halves in one instruction, and a single one in software.
+INLINE floatv q8_scale(global const char *row, int size, int column)
 {
-    return load_F16(q8_scale_at(row, size, column), 0);
+    const WIDE(ushort) bits = (WIDE(ushort)) * q8_scale_at(row, size, column);
+    return WIDE(vload_half)(0, (const private half *)&bits);
 }
 
 // The vector at `column`, which `straddles` two blocks only if it is no multiple of LANES.
@@ -25,7 +27,7 @@ INLINE floatv load_q8_vector(global const char *row, int size, int column, const
     if (straddles)
         scales = column % Q8_BLOCK + LANE_INDEX < Q8_BLOCK
                      ? scales
-                     : (floatv)q8_scale(row, size, column + LANES - 1);
+                     : q8_scale(row, size, column + LANES - 1);
     return to_floatv(loadv(0, row + column)) * scales;
 }
 

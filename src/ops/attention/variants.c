@@ -65,7 +65,7 @@ static int64_t slot_bytes(const cla_tile *tile, int width)
 {
     const int across = tile->tile_columns / 4, depth = tile->tile_depth,
               steps = width <= 2 ? depth / width : 4;
-    const int64_t scores = depth / 4 * (tile->tile_rows + tile->tile_columns),
+    const int64_t scores = depth / 4L * (tile->tile_rows + tile->tile_columns),
                   values = steps / 4 * cla_max(tile->tile_rows, tile->tile_columns) +
                            (int64_t)steps * width * across,
                   exchange = across * tile->tile_rows / 4;
@@ -95,7 +95,7 @@ static bool fit_gpu_decode(const cla_fitting *fitting, cla_tile *tile)
     const cla_request *request = fitting->request;
     const int fours = request->stored_dtype == CLATTN_F32 ? 1 : 2, size = tile->group_size,
               width = CEIL_DIV(request->value_size, 4 * fours * size) * fours;
-    const int64_t row_bytes = 4L * ROUND_UP(request->head_size, 16 * fours) + 21L * size + 64,
+    const int64_t row_bytes = 4L * ROUND_UP(request->head_size, 16L * fours) + 21L * size + 64,
                   room = fitting->local_bytes - 4L * size - (int64_t)sizeof(attention_params) - 64;
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
     while (tile->item_rows > 1 &&
