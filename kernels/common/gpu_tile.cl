@@ -20,8 +20,9 @@
 
 // The macros below find the work-item's number in `id`. A long loop takes it anew from this, with a
 // count that is never negative. Otherwise compilers work out every address that follows from it
-// before the loop, and spill to hold them.
-#define FRESH_ID(count) ((LOCAL_ID + ((count) >> 31)) & (GROUP_SIZE - 1))
+// before the loop, and spill to hold them. A sum would be narrowed to two bits, which Oclgrind gets
+// wrong.
+#define FRESH_ID(count) ((LOCAL_ID ^ ((count) >> 31)) & (GROUP_SIZE - 1))
 
 #define DOWN (TILE_ROWS / ITEM_ROWS)
 #define ACROSS (GROUP_SIZE / DOWN)
