@@ -44,7 +44,7 @@ static cla_view known_keys(cla_call *call, int salt, int32_t dtype, int64_t keys
     }
     const clattn_tensor words =
         clattn_host_tensor(bytes, CLATTN_I32, CLATTN_SHAPE(1, 1, keys, pitch / 4));
-    const cla_view uploaded = cla_bind(call, &words, "a known input", CLA_IN);
+    const cla_view uploaded = cla_bind(call, &words, "a known input", CLA_IN | CLA_INTEGERS);
     free(bytes);
     return cla_q8_rows(uploaded, size);
 }
