@@ -84,7 +84,7 @@ START_TEST(bad_tensors_are_named_and_outputs_left_alone)
         {HOST(inputs, INT64_MAX, 4, L, D), "2^56"},
         {HOST(NULL, 1, 4, L, D), "neither"},
         {clattn_host_tensor(inputs, CLATTN_F16, 4, good.q.shape), "the plan was made for f32"},
-        {clattn_host_tensor(inputs, 9, 4, good.q.shape), "dtype 9"},
+        {clattn_host_tensor(inputs, 99, 4, good.q.shape), "dtype 99"},
         {clattn_tensor_narrow(good.q, 2, 2, 2), "bad arguments"},
         {clattn_device_tensor(small.buffer, CLATTN_F32, 4, good.q.shape), "of a buffer of 480"},
     };
