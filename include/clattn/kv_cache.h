@@ -1,8 +1,8 @@
 /** @file
  * Keys and values kept on the device between decoding steps, with a length for each batch item.
  *
- * All memory is allocated at creation. Lengths are tracked on the host, so no call waits for the
- * device. Each call is atomic, but a sequence of them needs the application's own lock.
+ * All memory is allocated at creation. Lengths are tracked on the host, so no call waits for its
+ * own work. Each call is atomic, but a sequence of them needs the application's own lock.
  *
  * A q8_0 cache rounds each head of each token as GGUF does, in blocks of 32 that are padded with
  * zeros. A block takes 34 bytes. If it is given NaN or infinity, all of it reads as NaN.

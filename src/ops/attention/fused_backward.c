@@ -217,6 +217,15 @@ bool cla_fused_backward(cla_call *call, const cla_problem *problem, const cla_gr
     if (!is_covered(problem, grads) ||
         (!by_rows && !cla_can_serve(call->context, &cla_op_backward_by_keys, &request, &tile)))
         return false;
+    // This kernel sums q's gradient in memory, and reads an f32 copy of the output's. Slices need
+    // less.
+    const int64_t *rows = problem->q.shape,
+                  copied = grads->out.dtype == CLATTN_F32 ? 0 : request.value_size;
+    const int64_t bytes = cla_bytes(
+        CLATTN_F32, CLA_SHAPE(rows[0], rows[1], rows[2], ROUND_UP(rows[3], 4) + copied + 4));
+    if (!by_rows && (bytes > cla_scratch_room(call) ||
+                     (uint64_t)bytes > call->context->device.info.max_allocation_bytes))
+        return false;
     const backward_job job =
         begin_job(call, problem, &grads->out, by_rows ? grads->out.dtype : CLATTN_F32);
     if (by_rows)

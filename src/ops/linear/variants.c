@@ -1,6 +1,6 @@
 // The tables of the matrix products' variants, and how their tiles fit a request.
-#include "ops/linear/matrix_linear.h"
 #include "ops/linear/bf16_tiles.h"
+#include "ops/linear/matrix_linear.h"
 #include "ops/linear/panels.h"
 
 #include <stdio.h>
