@@ -65,8 +65,8 @@ static void print_matrix_units(const clattn_context *context, int32_t dtype)
 static void print_blocks(const clattn_context *context)
 {
     static const char *const labels[] = {"blocks, q4_0, 1 row", "blocks, q6_k, 8 rows",
-                                         "fast blocks, q4_0, 1 row",
-                                         "fast blocks, q6_k, more rows"};
+                                         "blocks on dots, q4_0, 1 row",
+                                         "blocks on dots, q6_k, more rows"};
     const int forms[] = {CLA_ONE_ROW, CLA_FEW_ROWS, CLA_ONE_ROW, CLA_MANY_ROWS};
     for (int i = 0; i < 4; i++)
         print_kernel(context, &cla_op_block_linear,

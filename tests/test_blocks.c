@@ -65,9 +65,9 @@ END_TEST
 
 START_TEST(a_scratch_limit_unpacks_in_runs)
 {
-    clattn_context *context = new_context((clattn_context_desc){.scratch_limit = 1 << 18});
+    clattn_context *context = new_context((clattn_context_desc){.scratch_limit = 1 << 20});
     assert_ok(trial_on(context, cla_blocks_trial,
-                       &(cla_linear_case){300, 256, 333, CLATTN_F16, .blocks = CLATTN_Q4_0}, 1));
+                       &(cla_linear_case){1100, 256, 333, CLATTN_F16, .blocks = CLATTN_Q4_0}, 1));
     clattn_context_destroy(context);
 }
 END_TEST
@@ -150,10 +150,10 @@ START_TEST(bad_weights_are_refused_by_name)
         {{.dtype = CLATTN_F16, .weight = HOST(weight, N, K)}, "no type of blocks"},
         {{.dtype = CLATTN_Q4_0}, "weight"},
         {{.dtype = CLATTN_Q4_0, .weight = HOST(weight, N, K), .outputs = N}, "describe blocks"},
-        {{0, 0, CLATTN_Q4_0, 0, HOST(weight, N, K), 1, 32, weight, 18}, "both"},
-        {{.dtype = CLATTN_Q4_K, .outputs = 1, 32, weight, 18}, "multiples of 256"},
-        {{.dtype = CLATTN_Q8_0, .outputs = 2, 32, weight, 34}, "takes 68"},
-        {{.dtype = CLATTN_Q8_0, .outputs = -1, 32, weight, 34}, "positive"},
+        {{0, 0, CLATTN_Q4_0, 0, HOST(weight, N, K), 1, 32, 18, weight}, "both"},
+        {{.dtype = CLATTN_Q4_K, .outputs = 1, 32, 18, weight}, "multiples of 256"},
+        {{.dtype = CLATTN_Q8_0, .outputs = 2, 32, 34, weight}, "takes 68"},
+        {{.dtype = CLATTN_Q8_0, .outputs = -1, 32, 34, weight}, "positive"},
     };
     for (int i = 0; i < COUNT(cases); i++) {
         clattn_weights_desc desc = cases[i].desc;
@@ -168,6 +168,8 @@ START_TEST(bad_weights_are_refused_by_name)
     clattn_context *other = new_context((clattn_context_desc){0});
     assert_refused(clattn_linear_create(other, &desc, &linear), "another context");
     clattn_context_destroy(other);
+    desc.weight_dtype = CLATTN_Q8_0;
+    assert_refused(clattn_linear_create(test_context(), &desc, &linear), "zero or q4_0");
     clattn_weights_destroy(packed);
 }
 END_TEST

@@ -41,6 +41,7 @@ typedef struct clattn_attention_args {
      * own length, or at `valid_lens` if that is less, and CLATTN_OFFSET_END counts from there.
      * Uniform empty rows need items of one length, and the backward pass takes no cache. */
     clattn_kv_cache *cache;
+    const void *unused; /**< NULL. */
 } clattn_attention_args;
 
 /** Creates a plan and compiles its kernels. Some compile at first use instead: small helpers (for

@@ -12,7 +12,8 @@
 /** See clattn_context_create(). */
 typedef struct clattn_context clattn_context;
 
-/** What multiplies the matrices. Both engines take every option and give the same results. */
+/** What multiplies the matrices. Both engines take every option, and with exact arithmetic give the
+ * same results. */
 typedef enum clattn_engine {
     CLATTN_ENGINE_AUTO = 0,   /**< The one that the device's tuning names. */
     CLATTN_ENGINE_FUSED = 1,  /**< clattn's own kernels, which fuse the softmax. */

@@ -5,7 +5,8 @@
  * own work. Each call is atomic, but a sequence of them needs the application's own lock.
  *
  * A q8_0 cache rounds each head of each token as GGUF does, in blocks of 32 that are padded with
- * zeros. A block takes 34 bytes. If it is given NaN or infinity, all of it reads as NaN.
+ * zeros. A block takes 34 bytes, and a head a multiple of 4. A block that is given NaN or infinity
+ * reads as NaN, and values must stay below 8.3e6.
  */
 #ifndef CLATTN_KV_CACHE_H
 #define CLATTN_KV_CACHE_H

@@ -44,7 +44,7 @@ typedef struct clattn_layer_desc {
     int32_t engine;       /**< A clattn_engine. */
     int32_t dtype;        /**< The float type of q, k, v and the heads' output inside the layer. */
     int32_t weight_dtype; /**< How weight tensors are kept, as in clattn_linear_desc. */
-    int32_t cache_dtype;  /**< The float type of its KV caches. Default f32, whatever `dtype` is. */
+    int32_t cache_dtype;  /**< Of its KV caches; may be q8_0. Default f32, whatever `dtype` is. */
     int64_t heads;        /**< `H` */
     int64_t kv_heads;     /**< `G`. Default: what the shape of `k_weight` says. */
     /** Options that belong to the model, such as causality or T5's table; copied. May be NULL. A

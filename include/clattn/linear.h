@@ -19,7 +19,7 @@ typedef struct clattn_linear_desc {
     clattn_tensor bias;   /**< Optional `[N]`; kept as f32. */
     int32_t math;         /**< A clattn_math. */
     uint32_t reserved;    /**< Zero. */
-    /** In place of `weight`. It has a type of its own, and the layer cannot change it. */
+    /** In place of `weight`. The layer cannot change it, and `weight_dtype` is zero or its type. */
     const clattn_weights *packed;
     const void *unused; /**< NULL. */
 } clattn_linear_desc;

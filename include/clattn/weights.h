@@ -1,7 +1,8 @@
 /** @file
  * A weight matrix in one of GGUF's block formats, laid out once for the device.
  *
- * Linear and multi-head layers of either engine share it without a copy. It never changes.
+ * Linear and multi-head layers of its context, on either engine, share it without a copy. It never
+ * changes.
  */
 #ifndef CLATTN_WEIGHTS_H
 #define CLATTN_WEIGHTS_H
@@ -17,12 +18,14 @@ typedef struct clattn_weights_desc {
     uint32_t flags;       /**< Zero. */
     int32_t dtype;        /**< A clattn_dtype of blocks. */
     uint32_t reserved;    /**< Zero. */
-    /** `[N, K]` of any float type, which the device rounds to CLATTN_Q8_0 or CLATTN_Q4_0. */
+    /** `[N, K]` of any float type, which the device rounds to CLATTN_Q8_0 or CLATTN_Q4_0. `K` may
+     * be any size: the last block is padded with zeros. */
     clattn_tensor weight;
     int64_t outputs;    /**< `N` */
     int64_t inputs;     /**< `K`, a whole number of blocks. */
+    int64_t bytes;      /**< Of `blocks`. It must agree with the shape and type. */
     const void *blocks; /**< Host memory with `N` rows of blocks, as a GGUF file stores them. */
-    size_t bytes;       /**< Of `blocks`. It must agree with the shape and type. */
+    const void *unused; /**< NULL. */
 } clattn_weights_desc;
 
 /** Copies the weights to the device. A `weight` in a buffer is read in queue order. */

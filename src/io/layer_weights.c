@@ -77,7 +77,9 @@ clattn_status clattn_checkpoint_write_weights(clattn_checkpoint *checkpoint, siz
     cla_call call = {0};
     clattn_layer_weights own;
     const cla_module *module = cla_module_at(&call, checkpoint, index);
-    if (!module || !cla_read(&call, weights, &own))
+    if (!module || !cla_read(&call, weights, &own) ||
+        !cla_require(&call, !own.q_packed && !own.k_packed && !own.v_packed && !own.out_packed,
+                     "packed weights cannot be written"))
         return call.status;
     cla_module_tensors tensors =
         cla_module_read(&call, &checkpoint->files, module, &(cla_settings){0}, CLATTN_F32);

@@ -140,13 +140,24 @@ static void store_weights(cla_call *call, const clattn_layer *layer,
                              &tensors->biases[i]);
 }
 
+static void check_weight_type(cla_call *call, int32_t dtype, const clattn_weights *const packed[])
+{
+    if (!packed[CLA_Q] || !packed[CLA_K] || !packed[CLA_V] || !packed[CLA_O]) {
+        cla_expect_weight_type(call, dtype, "weight_dtype");
+        return;
+    }
+    for (int i = 0; i < CLA_PROJECTIONS; i++)
+        cla_expect_packed_type(call, dtype, packed[i]);
+}
+
 static void build(cla_call *call, const clattn_layer_desc *desc,
                   const clattn_layer_weights *weights, clattn_layer *layer)
 {
     cla_known_flags(call, desc->flags, 0, "desc->flags");
-    cla_expect_weight_type(call, desc->weight_dtype, "weight_dtype");
+
     cla_expect_cache_type(call, desc->cache_dtype, "cache_dtype");
     const cla_layer_tensors tensors = cla_layer_bind_weights(call, weights, CLA_IN);
+    check_weight_type(call, desc->weight_dtype, tensors.packed);
     derive_sizes(call, desc, &tensors, layer);
     cla_layer_keep_scores(call, desc->scores, &layer->scores);
     if (desc->rotary)

@@ -15,6 +15,11 @@ enum {
     CLA_GRADIENT = CLA_OUT | CLA_SUMMED | CLA_OPTIONAL
 };
 
+static inline bool cla_is_absent(const clattn_tensor *tensor)
+{
+    return !tensor->rank && !tensor->host && !tensor->buffer;
+}
+
 // Absent if an optional tensor is, and after a failure.
 cla_view cla_bind(cla_call *call, const clattn_tensor *tensor, const char *name, int use);
 

@@ -86,7 +86,7 @@ static clattn_weights_desc random_blocks(cla_trial *trial, const cla_linear_case
         }
     return (clattn_weights_desc){
         sizeof(clattn_weights_desc), .dtype = dtype,   .outputs = spec->outputs,
-        .inputs = spec->inputs,      .blocks = blocks, .bytes = (size_t)bytes};
+        .inputs = spec->inputs,      .blocks = blocks, .bytes = bytes};
 }
 
 // The first `outputs` rows.

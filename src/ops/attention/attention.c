@@ -127,7 +127,7 @@ static void bind_cache(cla_call *call, const clattn_attention_desc *desc,
                        const clattn_attention_args *args, cla_problem *problem)
 {
     clattn_kv_cache *cache = args->cache;
-    if (!cla_require(call, args->k.rank == 0 && args->v.rank == 0,
+    if (!cla_require(call, cla_is_absent(&args->k) && cla_is_absent(&args->v),
                      "a cache stands for k and v, so neither may be given with it") ||
         !cla_require(call, cache->context == call->context,
                      "the cache and the plan belong to different contexts") ||
@@ -145,6 +145,7 @@ static cla_sizes bind_inputs(cla_call *call, const clattn_attention_desc *desc,
                              const clattn_attention_args *args, cla_problem *problem)
 {
     cla_known_flags(call, args->flags, 0, "args->flags");
+    cla_require(call, !args->unused, "args->unused must be NULL");
     problem->q = bind_input(call, &args->q, "q", "[B, H, Lq, D]", desc->dtype);
     if (args->cache) {
         bind_cache(call, desc, args, problem);

@@ -19,7 +19,10 @@ clattn_status clattn_linear_create(clattn_context *context, const clattn_linear_
     cla_read(&call, desc, &own);
     cla_known_flags(&call, own.flags, 0, "desc->flags");
     cla_expect_math(&call, own.math, own.reserved);
-    cla_expect_weight_type(&call, own.weight_dtype, "weight_dtype");
+    if (own.packed)
+        cla_expect_packed_type(&call, own.weight_dtype, own.packed);
+    else
+        cla_expect_weight_type(&call, own.weight_dtype, "weight_dtype");
     cla_require(&call, !own.unused, "desc->unused must be NULL");
     const clattn_engine engine = cla_choose_engine(&call, own.engine);
     const cla_view weight = cla_bind_weight(&call, &own.weight, own.packed, "weight", CLA_IN);

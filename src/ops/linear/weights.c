@@ -25,20 +25,27 @@ bool cla_expect_weight_type(cla_call *call, int32_t dtype, const char *name)
                       name, cla_format_of(dtype)->name);
 }
 
+bool cla_expect_packed_type(cla_call *call, int32_t dtype, const clattn_weights *packed)
+{
+    return cla_require(call, !dtype || dtype == packed->projection.kind.dtype,
+                       "weight_dtype must be zero or %s, the type of the packed weights",
+                       clattn_dtype_name(packed->projection.kind.dtype));
+}
+
 // The caller's blocks as bytes [outputs, bytes of a row].
 static cla_view bind_blocks(cla_call *call, const clattn_weights_desc *desc)
 {
     const cla_format *format = cla_format_of(desc->dtype);
     const int64_t row = cla_times(desc->inputs / format->block_elements, format->block_bytes);
-    if (!cla_require(call, desc->weight.rank == 0, "weight and blocks are both given") ||
+    if (!cla_require(call, cla_is_absent(&desc->weight), "weight and blocks are both given") ||
         !cla_require(call,
                      desc->outputs > 0 && desc->inputs > 0 &&
                          desc->inputs % format->block_elements == 0,
                      "the weights are [%" PRId64 ", %" PRId64
                      "]; both must be positive, and %s needs inputs in multiples of %d",
                      desc->outputs, desc->inputs, format->name, format->block_elements) ||
-        !cla_require(call, (uint64_t)cla_times(desc->outputs, row) == desc->bytes,
-                     "bytes is %zu, and [%" PRId64 ", %" PRId64 "] in %s takes %" PRId64,
+        !cla_require(call, cla_times(desc->outputs, row) == desc->bytes,
+                     "bytes is %" PRId64 ", and [%" PRId64 ", %" PRId64 "] in %s takes %" PRId64,
                      desc->bytes, desc->outputs, desc->inputs, format->name,
                      cla_times(desc->outputs, row)))
         return (cla_view){0};
@@ -61,6 +68,7 @@ static void build(cla_call *call, const clattn_weights_desc *desc, cla_projectio
 {
     if (!cla_known_flags(call, desc->flags, 0, "desc->flags") ||
         !cla_known_flags(call, desc->reserved, 0, "desc->reserved") ||
+        !cla_require(call, !desc->unused, "desc->unused must be NULL") ||
         !cla_require(call, cla_in_blocks(desc->dtype), "dtype is %" PRId32 ", no type of blocks",
                      desc->dtype))
         return;
@@ -110,7 +118,7 @@ cla_view cla_bind_weight(cla_call *call, const clattn_tensor *tensor, const clat
     if (!packed)
         return cla_bind(call, tensor, name, use);
     cla_require(call, use == CLA_IN, "%s is packed, which only a new layer accepts", name);
-    cla_require(call, tensor->rank == 0, "%s is given both as a tensor and packed", name);
+    cla_require(call, cla_is_absent(tensor), "%s is given both as a tensor and packed", name);
     cla_require(call, packed->context == call->context, "%s was packed on another context", name);
     return (cla_view){.name = name,
                       .shape = {1, 1, packed->projection.outputs, packed->projection.inputs}};

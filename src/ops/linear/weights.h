@@ -9,6 +9,9 @@
 // Checks a weight_dtype: a float type, or blocks that the device can round to.
 bool cla_expect_weight_type(cla_call *call, int32_t dtype, const char *name);
 
+// The same where there is no tensor for it to apply to.
+bool cla_expect_packed_type(cla_call *call, int32_t dtype, const clattn_weights *packed);
+
 // Binds `tensor`. With `packed` in its place, the result has the matrix's shape and is absent.
 cla_view cla_bind_weight(cla_call *call, const clattn_tensor *tensor, const clattn_weights *packed,
                          const char *name, int use);
