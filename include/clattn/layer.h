@@ -29,8 +29,8 @@ typedef struct clattn_layer_weights {
     clattn_tensor k_bias;     /**< `[G*D]` */
     clattn_tensor v_bias;     /**< `[G*Dv]` */
     clattn_tensor out_bias;   /**< `[Eo]` */
-    /** In place of `q_weight`, and only for clattn_layer_create(). It has a type of its own, and
-     * the layer cannot change it. */
+    /** In place of `q_weight`, and only for clattn_layer_create(). The layer cannot change it.
+     * If all four are packed, `weight_dtype` is zero or their type. */
     const clattn_weights *q_packed;
     const clattn_weights *k_packed;   /**< Likewise. */
     const clattn_weights *v_packed;   /**< Likewise. */
