@@ -3,7 +3,7 @@
 //   TILE_ROWS, TILE_COLUMNS  of the work-group's tile of results
 //   ITEM_ROWS                of a work-item's register tile
 //   TILE_DEPTH               steps of a product that are staged at a time
-//   ON_CPU                   the device is a CPU, which runs these kernels only to test them
+//   ROLLED_STAGES            see FOR_STAGE
 //
 // The work-items form a grid of DOWN x ACROSS. Item (Y, X) owns rows Y, Y + DOWN, ... and columns
 // 4X to 4X + 3 of every 4 * ACROSS, so that neighbours read neighbouring words or the same one:
@@ -36,7 +36,7 @@
 
 // The loop through a stage. If it is unrolled, Intel's compiler moves all its reads to the top and
 // spills, and a CPU's driver takes minutes to compile it.
-#if defined(cl_intel_subgroups) || defined(ON_CPU)
+#ifdef ROLLED_STAGES
 #define FOR_STAGE(i, count)                                                                        \
     NO_UNROLL                                                                                      \
     for (int i = 0; i < OPAQUE(count); i++)

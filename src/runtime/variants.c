@@ -180,12 +180,15 @@ void cla_choice_options(const clattn_context *context, const cla_choice *choice,
     request.form |= variant->form;
     if (choice->operation->describe)
         choice->operation->describe(&request, specialised, sizeof specialised);
+    // Some compilers define Intel's extensions whatever the device has, so the host decides.
+    const bool rolled = context->device.info.type == CLATTN_DEVICE_CPU ||
+                        context->device.capabilities & CLA_INTEL_SHUFFLE;
     snprintf(options, CLA_OPTIONS_SIZE,
              "%s -DTILE_ROWS=%d -DTILE_COLUMNS=%d -DTILE_DEPTH=%d -DITEM_ROWS=%d -DPANEL_WIDTH=%d "
              "%s %s%s",
              cla_language_option(&context->device, variant->needs), tile->tile_rows,
              tile->tile_columns, tile->tile_depth, tile->item_rows, tile->panel_width, specialised,
-             variant->options, context->device.info.type == CLATTN_DEVICE_CPU ? " -DON_CPU" : "");
+             variant->options, rolled ? " -DROLLED_STAGES" : "");
 }
 
 static cla_kernel *build_tile(cla_call *call, const cla_choice *choice)
