@@ -55,7 +55,7 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
 #elif defined(DOT_AVX_VNNI)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)x));
 #else
-    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b"
+    __asm__(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
             : "+w"(sum)
             : "w"(codes), "w"((intv)x));
 #endif

@@ -1,6 +1,8 @@
 // Opens the OpenCL library at run time; see opencl.h.
 #include "runtime/opencl.h"
 
+#include "runtime/arithmetic.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
