@@ -2,7 +2,7 @@
 // and that its file operations work, with names that are not ASCII. Usage: portable FOLDER
 #include "runtime/disk_cache.h"
 
-#include "common/params.h"
+#include "attention/params.h"
 
 #include <clattn/clattn.h>
 
@@ -11,7 +11,7 @@
 #include <string.h>
 
 // Kernels read these as the 64-bit hosts lay them out.
-_Static_assert(sizeof(view_params) == 48 && sizeof(attention_params) == 624,
+_Static_assert(sizeof(view_params) == 48 && sizeof(attention_params) == 632,
                "a kernel's arguments changed size");
 
 #define EXPECT(condition)                                                                          \

@@ -54,10 +54,10 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"((intv)x));
 #elif defined(DOT_AVX_VNNI)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)x));
+#elif !defined(__ARM_FEATURE_DOTPROD)
+#error "the driver compiles for an Arm without dot products"
 #else
-    __asm__(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
-            : "+w"(sum)
-            : "w"(codes), "w"((intv)x));
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"((intv)x));
 #endif
     return sum;
 }
