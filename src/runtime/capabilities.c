@@ -35,6 +35,7 @@ static const struct {
     const char *model; // a part of the device's name
 } known[] = {
     {CLA_SUB_GROUPS, "cl_khr_subgroups", "OpenCL 2"},
+    {CLA_SUB_GROUPS, "cl_intel_subgroups", "OpenCL 2"}, // it has the same reductions
     {CLA_KHR_SHUFFLE, "cl_khr_subgroup_shuffle", "OpenCL 2"},
     {CLA_INTEL_SHUFFLE, "cl_intel_subgroups", "OpenCL 1"},
     {CLA_INLINE_PTX, "cl_nv_compiler_options", "OpenCL 1"}, // only NVIDIA's own driver has it

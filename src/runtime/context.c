@@ -168,8 +168,9 @@ clattn_status clattn_context_finish(clattn_context *context)
 {
     // Without the lock, so that other threads can go on enqueueing.
     cla_call call = {.context = context, .queue = context ? context->queue : NULL};
-    if (cla_given(&call, context))
-        cla_finish(&call);
+    if (!cla_given(&call, context))
+        return call.status;
+    cla_finish(&call);
     if (call.status == CLATTN_DEVICE_LOST) {
         pthread_mutex_lock(&context->lock);
         context->lost = true;

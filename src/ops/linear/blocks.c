@@ -13,12 +13,15 @@ block_layout cla_block_layout(int32_t dtype)
 
 cla_view cla_blocks_create(cla_call *call, const cla_projection *projection)
 {
+    if (!cla_ok(call))
+        return (cla_view){0};
     const block_layout layout = cla_block_layout(projection->kind.dtype);
     const int64_t width = projection->panel_width;
     const cla_view words =
         cla_view_create(call, CLATTN_I32,
                         CLA_SHAPE(1, ROUND_UP(projection->outputs, CLA_PROJECTION_STEP) / width,
-                                  CEIL_DIV(projection->inputs, (int64_t)CLA_BLOCK * layout.blocks),
+                                  CEIL_DIV(projection->inputs,
+                                           cla_format_of(projection->kind.dtype)->block_elements),
                                   RECORD_BYTES(layout) * width / WORD_BYTES),
                         "weight");
     cla_zero(call, &words);
