@@ -114,6 +114,19 @@ void cla_projection_store(cla_call *call, const cla_projection *projection, cons
     cla_copy(call, &sources[1], &targets[1]);
 }
 
+// How many rows of x and of the product fit the budget.
+static int64_t fitting_rows(const cla_call *call, int64_t depth, int64_t outputs)
+{
+    const int64_t floats = cla_scratch_budget(call) / (int64_t)sizeof(float);
+    if (!cla_blas_may_pad(call))
+        return floats / (depth + outputs);
+    // Then all three have a second copy in whole tiles.
+    const int64_t columns = ROUND_UP(outputs, CLA_BLAS_LARGEST_TILE),
+                  room = cla_scratch_room(call) / (int64_t)sizeof(float) - columns * depth,
+                  rows = cla_min(floats, room) / (2 * (depth + columns));
+    return rows < CLA_BLAS_LARGEST_TILE ? rows : rows - rows % CLA_BLAS_LARGEST_TILE;
+}
+
 static void project_with_blas(cla_call *call, const cla_projection *projection, const cla_view *x,
                               const cla_view *out)
 {
@@ -122,10 +135,8 @@ static void project_with_blas(cla_call *call, const cla_projection *projection, 
     cla_view input = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&input);
     const int64_t rows = input.shape[2], depth = weights.shape[3];
-    const int64_t row_bytes =
-        (depth + projection->outputs) * (int64_t)sizeof(float) * (1 + cla_blas_may_pad(call));
     const int64_t step =
-        cla_clamp(cla_min(cla_scratch_budget(call) / row_bytes,
+        cla_clamp(cla_min(fitting_rows(call, depth, projection->outputs),
                           cla_groups_per_launch(call, 2.0 * (double)(depth * projection->outputs))),
                   1, rows);
     const int mark = cla_scratch_mark(call);
