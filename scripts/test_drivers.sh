@@ -4,7 +4,7 @@
 #
 # native    the whole suite on every device that the ICD loader lists; OCL_ICD_VENDORS adds others
 # oclgrind  the self-test under Oclgrind, also with small limits; any report fails
-# rusticl   the self-test on Mesa's Rusticl over llvmpipe
+# rusticl   the self-test on Mesa's Rusticl over llvmpipe, in the kernel shapes of RUSTICL_SHAPES (default: both)
 # intel     the self-test with each kind of shuffle on Intel's CPU runtime, which INTEL_OPENCL names
 set -euo pipefail
 build=$(realpath "${1:?usage: $0 BUILD [native|oclgrind|rusticl|intel]...}")
@@ -41,7 +41,7 @@ on_oclgrind() {
 }
 
 on_rusticl() {
-    for shape in cpu gpu; do
+    for shape in ${RUSTICL_SHAPES:-cpu gpu}; do
         CLATTN_KERNEL_SHAPE=$shape OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe "$build/clattn" selftest
     done
 }
