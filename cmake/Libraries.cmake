@@ -40,8 +40,8 @@ add_custom_command(
   DEPENDS ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/EmbedKernels.cmake
   COMMENT "Embedding kernels" VERBATIM)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/runtime/*.c src/ops/*.c src/layer/*.c src/selftest/*.c
-     src/tuner/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/runtime/*.c src/ops/*.c src/layer/*.c src/model/*.c
+     src/selftest/*.c src/tuner/*.c)
 set(core_links Threads::Threads m)
 set(unused_sources blas_absent opencl_loader files_windows)
 if(CLATTN_CLBLAST)

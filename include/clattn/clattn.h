@@ -7,14 +7,17 @@
 #define CLATTN_H
 
 #include "attention.h"
+#include "block.h"
 #include "context.h"
 #include "device.h"
 #include "dropout.h"
 #include "kv_cache.h"
 #include "layer.h"
 #include "linear.h"
+#include "model.h"
 #include "position.h"
 #include "program_cache.h"
+#include "sampling.h"
 #include "scores.h"
 #include "selftest.h"
 #include "status.h"

@@ -36,4 +36,31 @@ CLATTN_API void clattn_linear_destroy(clattn_linear *linear);
 CLATTN_API clattn_status clattn_linear_run(clattn_linear *linear, const clattn_tensor *x,
                                            const clattn_tensor *out, const clattn_sync *sync);
 
+/** A function of each element. */
+typedef enum clattn_activation {
+    CLATTN_IDENTITY = 0,  /**< `x` */
+    CLATTN_RELU = 1,      /**< `max(x, 0)` */
+    CLATTN_GELU = 2,      /**< `x * (1 + erf(x / sqrt(2))) / 2` */
+    CLATTN_GELU_TANH = 3, /**< GELU with `tanh` in place of `erf`, as in GPT-2 and Gemma. */
+    CLATTN_SILU = 4,      /**< `x * sigmoid(x)` */
+    CLATTN_TANH = 5,      /**< `tanh(x)` */
+    CLATTN_SIGMOID = 6    /**< `1 / (1 + exp(-x))` */
+} clattn_activation;
+
+/** Arguments of clattn_linear_apply(). Each tensor may have any float type. */
+typedef struct clattn_linear_args {
+    uint32_t struct_size;   /**< `sizeof(clattn_linear_args)` */
+    uint32_t flags;         /**< Zero. */
+    int32_t activation;     /**< A clattn_activation. */
+    uint32_t reserved;      /**< Zero. */
+    clattn_tensor x;        /**< `[..., K]` */
+    clattn_tensor factor;   /**< Optional, shaped as `out`: the other half of a gated MLP. */
+    clattn_tensor residual; /**< Optional, shaped as `out`. */
+    clattn_tensor out;      /**< `[..., N]`; may be `factor` or `residual`. */
+} clattn_linear_args;
+
+/** `out = activation(x W^T + bias) * factor + residual` */
+CLATTN_API clattn_status clattn_linear_apply(clattn_linear *linear, const clattn_linear_args *args,
+                                             const clattn_sync *sync);
+
 #endif

@@ -19,7 +19,7 @@ const char *clattn_status_name(clattn_status status)
     static const char *const names[] = {
         "ok",           "invalid argument", "unsupported", "no device",     "out of memory",
         "build failed", "driver failed",    "device lost", "KV cache full", "bad file",
-        "write failed", "wrong result"};
+        "write failed", "wrong result",     "cancelled"};
     return (size_t)status < CLA_COUNT(names) ? names[status] : "unknown status";
 }
 

@@ -1,0 +1,83 @@
+/** @file
+ * What a Transformer has around its attention and linear layers: normalisation, embedding lookup
+ * and pooling. Tensors of floats may have any float type; the arithmetic is float32.
+ *
+ * `E` is the model's width.
+ */
+#ifndef CLATTN_BLOCK_H
+#define CLATTN_BLOCK_H
+
+#include "weights.h"
+
+/** How a row is normalised. */
+typedef enum clattn_norm {
+    CLATTN_LAYER_NORM = 0, /**< `(x - mean) / sqrt(variance + epsilon)` */
+    CLATTN_RMS_NORM = 1    /**< `x / sqrt(mean(x^2) + epsilon)` */
+} clattn_norm;
+
+/** Arguments of clattn_normalize(). */
+typedef struct clattn_normalize_args {
+    uint32_t struct_size;   /**< `sizeof(clattn_normalize_args)` */
+    uint32_t flags;         /**< Zero. */
+    int32_t norm;           /**< A clattn_norm. */
+    float epsilon;          /**< Not negative, and used as it is: there is no default. */
+    clattn_tensor x;        /**< `[..., E]` */
+    clattn_tensor residual; /**< Optional, shaped as `x`; added to it first. */
+    clattn_tensor weight;   /**< Optional `[E]`. */
+    clattn_tensor bias;     /**< Optional `[E]`. */
+    clattn_tensor sum;      /**< Optional output, `x + residual`; may be either of them. */
+    clattn_tensor out;      /**< Shaped as `x`; may be `x` or `residual`, but not `sum`. */
+} clattn_normalize_args;
+
+/** `out = norm(x + residual) * weight + bias`, along the last axis. */
+CLATTN_API clattn_status clattn_normalize(clattn_context *context,
+                                          const clattn_normalize_args *args,
+                                          const clattn_sync *sync);
+
+/** Arguments of clattn_embed(). */
+typedef struct clattn_embed_args {
+    uint32_t struct_size; /**< `sizeof(clattn_embed_args)` */
+    uint32_t flags;       /**< Zero. */
+    /** Integers of one to three axes. One outside the table is refused in host memory, and clamped
+     * on the device. */
+    clattn_tensor ids;
+    clattn_tensor table;          /**< `[V, E]` */
+    clattn_tensor out;            /**< The shape of `ids`, then `E`. */
+    const clattn_weights *packed; /**< In place of `table`. */
+    const void *unused;           /**< NULL. */
+} clattn_embed_args;
+
+/** `out[i] = table[ids[i]]` */
+CLATTN_API clattn_status clattn_embed(clattn_context *context, const clattn_embed_args *args,
+                                      const clattn_sync *sync);
+
+/** How the rows of a sequence become one. */
+typedef enum clattn_pooling {
+    CLATTN_POOL_NONE = 0,  /**< They do not. */
+    CLATTN_POOL_MEAN = 1,  /**< Their mean. */
+    CLATTN_POOL_FIRST = 2, /**< The first, which is BERT's `[CLS]`. */
+    CLATTN_POOL_LAST = 3   /**< The last. */
+} clattn_pooling;
+
+/** Flags of clattn_pool_args. */
+enum clattn_pool_flags {
+    CLATTN_POOL_UNIT_LENGTH =
+        1 /**< Divide each result by its Euclidean length, unless that is 0. */
+};
+
+/** Arguments of clattn_pool(). */
+typedef struct clattn_pool_args {
+    uint32_t struct_size; /**< `sizeof(clattn_pool_args)` */
+    uint32_t flags;       /**< clattn_pool_flags */
+    int32_t pooling;      /**< A clattn_pooling other than CLATTN_POOL_NONE. */
+    uint32_t reserved;    /**< Zero. */
+    clattn_tensor x;      /**< `[B, L, E]` */
+    clattn_tensor mask;   /**< Optional `[B, L]`: only rows where it is not zero are read. */
+    clattn_tensor out;    /**< `[B, E]`; zeros for an item with no row. */
+} clattn_pool_args;
+
+/** Pools each batch item. */
+CLATTN_API clattn_status clattn_pool(clattn_context *context, const clattn_pool_args *args,
+                                     const clattn_sync *sync);
+
+#endif

@@ -1,0 +1,224 @@
+/** @file
+ * A whole Transformer on the device: token ids in; hidden states, logits or new tokens out.
+ * io.h loads one from files; this header knows no file format.
+ *
+ * With `x` the embedded tokens, each block computes
+ *
+ *     x = sum_norm(x + out_norm(attention(norm(x))))
+ *     x = sum_norm(x + out_norm(down(activation(gate(norm(x))) * up(norm(x)))))
+ *
+ * where a norm that the model lacks is left out, and without a gate the activation applies to `up`.
+ * `V` is the vocabulary, `E` the width, `F` the MLP's width. Other letters are as in attention.h.
+ */
+#ifndef CLATTN_MODEL_H
+#define CLATTN_MODEL_H
+
+#include "block.h"
+#include "linear.h"
+#include "position.h"
+#include "sampling.h"
+#include "scores.h"
+
+/** See clattn_model_create(). Its calls take turns, like all calls on its context. */
+typedef struct clattn_model clattn_model;
+
+/** The modules of a model, with the shapes of their weights. A bias has the first axis of its
+ * weight; embeddings have none. Those marked * must exist. */
+typedef enum clattn_role {
+    CLATTN_ROLE_TOKEN_EMBEDDING = 0,    /**< * `[V, E]` */
+    CLATTN_ROLE_POSITION_EMBEDDING = 1, /**< `[positions, E]`, from position 0; added. */
+    CLATTN_ROLE_TYPE_EMBEDDING = 2,     /**< `[types, E]`; added. */
+    CLATTN_ROLE_EMBEDDING_NORM = 3,     /**< `[E]`, on their sum. */
+    CLATTN_ROLE_FINAL_NORM = 4,         /**< `[E]`, after the last block. */
+    CLATTN_ROLE_POOLER = 5,             /**< `[E, E]`, in a classifier before its output. */
+    /** `[labels, E]` of a classifier; `[V, E]` of a language model, which otherwise shares the
+     * token embedding. */
+    CLATTN_ROLE_OUTPUT = 6,
+    CLATTN_ROLE_ATTENTION_NORM = 7,      /**< `[E]`. This and the rest belong to a block. */
+    CLATTN_ROLE_Q = 8,                   /**< * `[H*D, E]` */
+    CLATTN_ROLE_K = 9,                   /**< * `[G*D, E]` */
+    CLATTN_ROLE_V = 10,                  /**< * `[G*D, E]` */
+    CLATTN_ROLE_Q_NORM = 11,             /**< `[D]`: RMSNorm of each head, before the rotation. */
+    CLATTN_ROLE_K_NORM = 12,             /**< Likewise. */
+    CLATTN_ROLE_ATTENTION_OUT = 13,      /**< * `[E, H*D]` */
+    CLATTN_ROLE_ATTENTION_OUT_NORM = 14, /**< `[E]`, as in Gemma. */
+    CLATTN_ROLE_ATTENTION_SUM_NORM = 15, /**< `[E]`, as in BERT. */
+    CLATTN_ROLE_MLP_NORM = 16,           /**< `[E]` */
+    CLATTN_ROLE_GATE = 17,               /**< `[F, E]` */
+    CLATTN_ROLE_UP = 18,                 /**< * `[F, E]` */
+    CLATTN_ROLE_DOWN = 19,               /**< * `[E, F]` */
+    CLATTN_ROLE_MLP_OUT_NORM = 20,       /**< `[E]` */
+    CLATTN_ROLE_MLP_SUM_NORM = 21        /**< `[E]` */
+} clattn_role;
+
+/** A module's parameters. Give `weight`, or for a matrix `blocks` with its type and sizes. */
+typedef struct clattn_parameters {
+    uint32_t struct_size; /**< Set by the library. Write nothing past it. */
+    int32_t block_dtype;  /**< A clattn_dtype of blocks. */
+    clattn_tensor weight; /**< Of any float type and strides. */
+    clattn_tensor bias;   /**< Optional; likewise. */
+    int64_t outputs;      /**< This and the next three are as in clattn_weights_desc. */
+    int64_t inputs;       /**< A whole number of blocks. */
+    int64_t bytes;        /**< Of `blocks`. */
+    const void *blocks;   /**< Host memory. */
+    const void *unused;   /**< NULL. */
+} clattn_parameters;
+
+/** Fills in the zeroed `parameters` of a clattn_role, or leaves them if the model has no such
+ * module or the role is unknown. `block` is 0 for roles outside the blocks. What they point to must
+ * last until the next call, or the end of clattn_model_create(). A module may be asked for twice.
+ *
+ * To fail, call clattn_set_last_error() and return a status; clattn_model_create() passes both on.
+ * It must not use the context. */
+typedef clattn_status (*clattn_parameters_fn)(void *user, int32_t role, int64_t block,
+                                              clattn_parameters *parameters);
+
+/** What follows the last block. */
+typedef enum clattn_model_head {
+    CLATTN_HEAD_NONE = 0,      /**< Nothing: the output is the hidden state. */
+    CLATTN_HEAD_LANGUAGE = 1,  /**< Logits of the next token. */
+    CLATTN_HEAD_CLASSIFIER = 2 /**< `output(activation(pooler(x)))` of the first token. */
+} clattn_model_head;
+
+/** Flags of clattn_model_desc. */
+enum clattn_model_desc_flags {
+    CLATTN_MODEL_NORM_PLUS_ONE = 1, /**< All norms multiply by `1 + weight`, as Gemma's do. */
+    /** A token equal to `padding_token` is not counted and takes row `padding_token` of the
+     * position embedding; the others take the rows after it. RoBERTa and MPNet count so. */
+    CLATTN_MODEL_POSITIONS_AFTER_PADDING = 2
+};
+
+/** What a model computes. Sizes that are not here follow from the parameters' shapes. */
+typedef struct clattn_model_desc {
+    uint32_t struct_size;      /**< `sizeof(clattn_model_desc)` */
+    uint32_t flags;            /**< clattn_model_desc_flags */
+    int64_t blocks;            /**< How many; at least 1. */
+    int64_t heads;             /**< `H` */
+    int64_t max_length;        /**< Most tokens of a sequence. Default: the position embedding's. */
+    int64_t padding_token;     /**< For CLATTN_MODEL_POSITIONS_AFTER_PADDING. */
+    int64_t end_token_count;   /**< Length of `end_tokens`. */
+    int32_t head;              /**< A clattn_model_head. */
+    int32_t norm;              /**< The clattn_norm of all but q and k. */
+    int32_t activation;        /**< The MLP's clattn_activation. */
+    int32_t pooler_activation; /**< The pooler's. */
+    float epsilon;             /**< Of every norm. */
+    float embedding_scale;     /**< Multiplies the token embedding. Default 1. */
+    float logit_softcap;       /**< `softcap * tanh(logit / softcap)`. Default: none. */
+    uint32_t reserved;         /**< Zero. */
+    const int32_t *end_tokens; /**< Each of them ends a generated sequence. */
+    /** NULL, or for each block its options or NULL: scale, causality, windows, soft cap, ALiBi,
+     * T5's table and sinks. A model whose blocks are all causal is a decoder. */
+    const clattn_scores *const *scores;
+    const clattn_rotary *const *rotary; /**< Likewise. */
+    clattn_parameters_fn parameters;    /**< Called only during clattn_model_create(). */
+    void *user;                         /**< Passed to `parameters`. */
+    const void *unused;                 /**< NULL. */
+} clattn_model_desc;
+
+/** Flags of clattn_model_options. Each says that a field counts even if it is zero. */
+enum clattn_model_option_flags {
+    CLATTN_HAS_WEIGHT_DTYPE = 1, /**< `weight_dtype` */
+    CLATTN_HAS_CACHE_DTYPE = 2,  /**< `cache_dtype` */
+    CLATTN_HAS_MATH = 4          /**< `math` */
+};
+
+/** How to compute it. NULL stands for all defaults. */
+typedef struct clattn_model_options {
+    uint32_t struct_size; /**< `sizeof(clattn_model_options)` */
+    uint32_t flags;       /**< clattn_model_option_flags */
+    int32_t engine;       /**< A clattn_engine. */
+    int32_t dtype;        /**< The float type of q, k, v and the heads' output. The rest is f32. */
+    int32_t weight_dtype; /**< Of the matrices: a float type, q8_0 or q4_0. Default: as given. */
+    int32_t cache_dtype;  /**< Of a decoder's keys and values; may be q8_0. Default f16. */
+    int32_t math;         /**< A clattn_math. Default fast. */
+    uint32_t reserved;    /**< Zero. */
+} clattn_model_options;
+
+/** Copies the parameters to the device, one module at a time, and compiles the kernels. */
+CLATTN_API clattn_status clattn_model_create(clattn_context *context, const clattn_model_desc *desc,
+                                             const clattn_model_options *options,
+                                             clattn_model **model);
+
+/** Destroys the model. Work that is already enqueued still completes. */
+CLATTN_API void clattn_model_destroy(clattn_model *model);
+
+/** Facts about a model. Set `struct_size`; the library fills in the rest. */
+typedef struct clattn_model_info {
+    uint32_t struct_size; /**< `sizeof(clattn_model_info)` */
+    int32_t head;         /**< A clattn_model_head. */
+    int32_t engine;       /**< The clattn_engine in use. */
+    uint32_t is_decoder;  /**< 1 if every block is causal. */
+    int64_t vocabulary;   /**< `V` */
+    int64_t width;        /**< `E` */
+    int64_t outputs;      /**< The last axis of a run without pooling: `E`, `V` or the labels. */
+    int64_t blocks;       /**< How many. */
+    int64_t max_length;   /**< Most tokens of a sequence. */
+    int64_t weight_bytes; /**< On the device. */
+    int64_t cache_bytes;  /**< Held for keys and values now. */
+} clattn_model_info;
+
+/** Describes the model. */
+CLATTN_API clattn_status clattn_model_get_info(clattn_model *model, clattn_model_info *info);
+
+/** Hears how many of a call's `total` tokens have been enqueued. Return non-zero to end the call
+ * with CLATTN_CANCELLED. It must not use the context. */
+typedef int (*clattn_model_progress_fn)(void *user, int64_t done, int64_t total);
+
+/** Arguments of clattn_model_run(). The host plans the batch, so `tokens`, `mask` and `type_ids`
+ * are read back if they are on the device. Without their `B` axis the tensors are a batch of one.
+ */
+typedef struct clattn_model_args {
+    uint32_t struct_size; /**< `sizeof(clattn_model_args)` */
+    uint32_t flags;       /**< clattn_pool_flags */
+    int32_t pooling;      /**< A clattn_pooling of the last hidden state, in place of the head. */
+    uint32_t reserved;    /**< Zero. */
+    int64_t step;         /**< Feed a decoder this many tokens of each item at a time. */
+    clattn_tensor tokens; /**< Integers `[B, L]`. */
+    /** Optional `[B, L]`: non-zero marks the real tokens. The others cost nothing and have no
+     * position. An encoder's must come last. */
+    clattn_tensor mask;
+    clattn_tensor type_ids; /**< Optional integers `[B, L]`. Default 0. */
+    /** Floats `[B, L, outputs]`, with zeros at padding; `[B, E]` with pooling; `[B, outputs]` for a
+     * classifier. */
+    clattn_tensor out;
+    clattn_model_progress_fn progress; /**< Optional. */
+    void *user;                        /**< Passed to `progress`. */
+} clattn_model_args;
+
+/** Runs the model on whole sequences. */
+CLATTN_API clattn_status clattn_model_run(clattn_model *model, const clattn_model_args *args,
+                                          const clattn_sync *sync);
+
+/** Receives new token number `step` of each item, -1 for one that has ended. Return non-zero to end
+ * the generation there, which is no failure. It must not use the context. */
+typedef int (*clattn_tokens_fn)(void *user, int64_t step, const int32_t *tokens, int64_t items);
+
+/** Flags of clattn_generate_args. */
+enum clattn_generate_flags {
+    CLATTN_GENERATE_IGNORE_END = 1, /**< Go on after an end token. */
+    /** Where an item starts with tokens that the last generation of as many items read or wrote,
+     * take their keys and values from the cache. A chat then pays only for each new turn. */
+    CLATTN_GENERATE_REUSE_CACHE = 2
+};
+
+/** Arguments of clattn_model_generate(). */
+typedef struct clattn_generate_args {
+    uint32_t struct_size; /**< `sizeof(clattn_generate_args)` */
+    uint32_t flags;       /**< clattn_generate_flags */
+    int64_t max_tokens;   /**< `N`, the most new tokens of an item. */
+    clattn_tensor tokens; /**< The prompts, as in clattn_model_args; none may be empty. */
+    clattn_tensor mask;   /**< Likewise. */
+    /** Optional integers `[B, N]`: the new tokens, with the end token, and then -1. */
+    clattn_tensor out;
+    const clattn_sampling *sampling;   /**< Default: the likeliest token. */
+    clattn_tokens_fn on_tokens;        /**< Optional. */
+    clattn_model_progress_fn progress; /**< Optional; counts the prompts' tokens. */
+    void *user;                        /**< Passed to both. */
+} clattn_generate_args;
+
+/** Continues prompts with a decoder that has a language head. Returns after the last token. */
+CLATTN_API clattn_status clattn_model_generate(clattn_model *model,
+                                               const clattn_generate_args *args,
+                                               const clattn_sync *sync);
+
+#endif
