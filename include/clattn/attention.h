@@ -42,6 +42,23 @@ typedef struct clattn_attention_args {
      * Uniform empty rows need items of one length, and the backward pass takes no cache. */
     clattn_kv_cache *cache;
     const void *unused; /**< NULL. */
+    /** Integers `[B, N]`. `k` and `v`, or `cache`, are then pools `[pages, G, page size, D or Dv]`,
+     * and row `b` lists the pages of item `b`, which may be shared. `Lk` is `N` times the page
+     * size. It needs `valid_lens` `[B]`; entries past an item's length have no effect. Another
+     * entry outside the pool is refused if both are in host memory, and clamped otherwise. Not with
+     * uniform empty rows, nor in the backward pass. */
+    clattn_tensor page_table;
+    /** Integers `[S + 1]` that rise from 0 to `Lq`, for packed sequences. `B` is 1, and sequence
+     * `s` has the queries from `starts[s]` up to `starts[s + 1]`, and the keys likewise or those of
+     * row `s` of a page table. Each is attended alone, with positions from 0, and may be empty.
+     *
+     * `valid_lens` is then `[S]`, and dropout takes `s` for the batch item. Masks, the bias and
+     * `weights` span all the packed queries and keys, and do not go with pages. Starts on the
+     * device are clamped, and read back where the sequences run one by one: with those tensors,
+     * uniform empty rows, the CLBlast engine, or heads too wide for the fused kernels, and in the
+     * backward pass. */
+    clattn_tensor starts;
+    clattn_tensor key_starts; /**< Likewise, up to `Lk`. Default: `starts`. Not with pages. */
 } clattn_attention_args;
 
 /** Creates a plan and compiles its kernels. Some compile at first use instead: small helpers (for

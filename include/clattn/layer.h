@@ -1,6 +1,6 @@
 /** @file
- * The multi-head layer: three projections, rotary positions if any, attention, and the output
- * projection. No residual and no normalisation.
+ * The multi-head layer: three projections, norms of q and k and rotary positions if any, attention,
+ * and the output projection. No residual, and no normalisation of the input or the output.
  *
  * `E`, `Ek` and `Ev` are the widths of the three inputs and `Eo` that of the output. Other letters
  * are as in attention.h.
@@ -35,18 +35,28 @@ typedef struct clattn_layer_weights {
     const clattn_weights *k_packed;   /**< Likewise. */
     const clattn_weights *v_packed;   /**< Likewise. */
     const clattn_weights *out_packed; /**< Likewise. */
+    /** `[(H + 2G) * D, E]`: the rows of q, k and v, in place of their own three. */
+    clattn_tensor qkv_weight;
+    clattn_tensor qkv_bias; /**< `[(H + 2G) * D]`, likewise. */
+    clattn_tensor q_norm;   /**< Optional `[D]`: RMSNorm of each head of q, before the rotation. */
+    clattn_tensor k_norm;   /**< Likewise for k. */
 } clattn_layer_weights;
+
+/** Flags of clattn_layer_desc. */
+enum clattn_layer_desc_flags {
+    CLATTN_LAYER_NORM_PLUS_ONE = 1 /**< The norms multiply by `1 + weight`, as Gemma's do. */
+};
 
 /** How to create a layer. */
 typedef struct clattn_layer_desc {
     uint32_t struct_size; /**< `sizeof(clattn_layer_desc)` */
-    uint32_t flags;       /**< Zero. */
+    uint32_t flags;       /**< clattn_layer_desc_flags */
     int32_t engine;       /**< A clattn_engine. */
     int32_t dtype;        /**< The float type of q, k, v and the heads' output inside the layer. */
     int32_t weight_dtype; /**< How weight tensors are kept, as in clattn_linear_desc. */
     int32_t cache_dtype;  /**< Of its KV caches; may be q8_0. Default f32, whatever `dtype` is. */
     int64_t heads;        /**< `H` */
-    int64_t kv_heads;     /**< `G`. Default: what the shape of `k_weight` says. */
+    int64_t kv_heads;     /**< `G`. Default: what `k_weight` says; `H` with `qkv_weight`. */
     /** Options that belong to the model, such as causality or T5's table; copied. May be NULL. A
      * run's own are added to these and win where both are set, but cannot turn one off. So give
      * dropout with each run, not here. */
@@ -54,6 +64,7 @@ typedef struct clattn_layer_desc {
     const clattn_rotary *rotary; /**< Applied to q and k; copied. NULL for none. */
     int32_t math;                /**< A clattn_math. */
     uint32_t reserved;           /**< Zero. */
+    double norm_epsilon; /**< Of `q_norm` and `k_norm`. Used as it is: there is no default. */
 } clattn_layer_desc;
 
 /** Flags of clattn_layer_args. */

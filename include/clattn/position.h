@@ -35,14 +35,19 @@ CLATTN_API clattn_status clattn_encode_shift(clattn_context *context, const clat
 
 /** Flags of clattn_rotary. */
 enum clattn_rotary_flags {
-    CLATTN_ROTARY_INTERLEAVED = 1 /**< Pairs are `(2j, 2j+1)`, not `(j, j + R/2)`. */
+    CLATTN_ROTARY_INTERLEAVED = 1, /**< Pairs are `(2j, 2j+1)`, not `(j, j + R/2)`. */
+    /** YaRN's ramp may start and end between two pairs: transformers' `truncate: false`. */
+    CLATTN_ROTARY_UNROUNDED_RAMP = 2
 };
 
 /** How rotary frequencies are stretched for longer contexts. */
 typedef enum clattn_rotary_scaling {
     CLATTN_ROTARY_SCALING_NONE = 0,   /**< Not at all. */
     CLATTN_ROTARY_SCALING_LINEAR = 1, /**< All are divided by `factor`. */
-    CLATTN_ROTARY_SCALING_LLAMA3 = 2  /**< Low ones are, high ones are not, with a ramp between. */
+    CLATTN_ROTARY_SCALING_LLAMA3 = 2, /**< Low ones are, high ones are not, with a ramp between. */
+    /** Likewise, with a ramp that is linear in `j`. It needs a `base` above 1, not `frequencies`.
+     */
+    CLATTN_ROTARY_SCALING_YARN = 3
 } clattn_rotary_scaling;
 
 /** A rotary embedding: pair `j` at position `p` turns by `p * frequency[j]` radians. */
@@ -53,10 +58,18 @@ typedef struct clattn_rotary {
     double base;               /**< `frequency[j] = base^(-2j/R)`; at least 1. Default 10000. */
     clattn_tensor frequencies; /**< `[R/2]`, instead of `base`. */
     int32_t scaling;           /**< A clattn_rotary_scaling. */
-    int32_t original_length;   /**< Llama 3: the context length before scaling. */
+    int32_t original_length;   /**< Llama 3 and YaRN: the context length before scaling. */
     double factor;             /**< With any scaling; at least 1. */
     double low_freq_factor;    /**< Llama 3: pairs with fewer turns in that length are scaled. */
     double high_freq_factor;   /**< Llama 3: pairs with more turns are not. */
+    double beta_slow;          /**< YaRN: as `low_freq_factor`. Default 1. */
+    double beta_fast;          /**< YaRN: as `high_freq_factor`. Default 32. */
+    /** Multiplies the columns that turn: transformers' `attention_factor`. Default 1, and with YaRN
+     * `1 + 0.1 ln(factor)`. */
+    double amplitude;
+    /** Optional `[R/2]`, positive: each frequency is divided by its own, before any `scaling`.
+     * These are GGUF's `rope_freqs`, and LongRoPE's short or long factors. */
+    clattn_tensor divisors;
 } clattn_rotary;
 
 /** Arguments of clattn_rope(). */

@@ -1,0 +1,46 @@
+// All that lies between a layer's projections: norms of q and k, the rotation, the way into a KV
+// cache, and attention. The multi-head layer and the blocks of a model are both built on it.
+#ifndef CLA_HEADS_H
+#define CLA_HEADS_H
+
+#include "ops/attention/attention.h"
+#include "ops/attention/batch.h"
+#include "ops/position/rotary.h"
+
+typedef struct {
+    int64_t heads, kv_heads;
+    clattn_attention_desc attention; // its kv_dtype is the cache's
+    bool paged, packed; // compile for batches through a paged cache; for those through none
+    const clattn_scores *scores; // copied; may be NULL
+    const clattn_rotary *rotary; // likewise
+    cla_view q_norm, k_norm;     // [D], copied; each may be absent
+    float epsilon;
+    bool plus_one; // the norms multiply by 1 + weight
+} cla_multihead_desc;
+
+// Nothing here changes after creation, but the content of the norms and the resolved kernels.
+typedef struct {
+    int64_t heads, kv_heads;
+    cla_attention_plan uncached, cached; // they differ in the type of the keys and values
+    clattn_scores scores;                // with tensors that it owns
+    cla_rotation rotation;               // no pairs without rotary positions
+    cla_view q_norm, k_norm;             // f32
+    float epsilon;
+    bool plus_one;
+} cla_multihead;
+
+// Fills in a zeroed `multihead`, and compiles its kernels. Release it even after a failure.
+void cla_multihead_create(cla_call *call, const cla_multihead_desc *desc, cla_multihead *multihead);
+void cla_multihead_release(cla_multihead *multihead);
+
+// How far back its queries see, for cla_pages_desc; or CLA_NO_WINDOW.
+int64_t cla_multihead_window(const cla_multihead *multihead);
+
+// Runs the batch's present step, as layer `layer` of its cache if it has one. q [1, 1, rows, H*D],
+// k and v [1, 1, rows, G*D] are of the plan's dtype, and q and k may be overwritten. `out` is
+// [1, 1, rows, H*D], of any float type. All have contiguous rows, best at multiples of 16 bytes.
+void cla_multihead_run(cla_call *call, cla_multihead *multihead, const cla_batch *batch,
+                       int64_t layer, const cla_view *q, const cla_view *k, const cla_view *v,
+                       const cla_view *out);
+
+#endif

@@ -1,0 +1,28 @@
+// One step of some packed sequences, described on the device once for all layers.
+#ifndef CLA_BATCH_H
+#define CLA_BATCH_H
+
+#include "ops/attention/pages.h"
+
+typedef struct cla_batch cla_batch;
+
+// Its steps go through `pages`, which must outlive it; or through no cache, if that is NULL.
+cla_batch *cla_batch_create(cla_call *call, cla_pages *pages);
+void cla_batch_destroy(cla_batch *batch); // accepts NULL
+
+// Allocates now, so that no step does while sequences 0 to count - 1 grow to lengths[count], by at
+// most `step` tokens each at a time. Other sequences keep their pages.
+void cla_batch_reserve(cla_call *call, cla_batch *batch, int64_t count, const int64_t *lengths,
+                       int64_t step);
+
+// Starts a step whose rows are counts[0] new tokens of sequences[0], then counts[1] of the next,
+// and so on. A count may be 0, and NULL stands for sequences 0 to count - 1. Each goes on from its
+// length in the cache, or else starts at position 0. It takes pages, drops those out of sight, and
+// enqueues what has changed in the description; it never waits.
+void cla_batch_begin(cla_call *call, cla_batch *batch, int64_t count, const int64_t *sequences,
+                     const int64_t *counts);
+
+// Ends the step, also after a failure: the sequences then keep the lengths that they had.
+void cla_batch_end(const cla_call *call, cla_batch *batch);
+
+#endif
