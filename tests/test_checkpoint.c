@@ -223,12 +223,15 @@ END_TEST
 
 static const char *const refusals[][3] = {
     {"\"model_type\": \"llama\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
-    {"\"model_type\": \"qwen3\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
+    {"\"model_type\": \"olmo2\"", "model.layers.1.self_attn.q_norm.weight", "q_norm"},
     {"\"model_type\": \"llama\", \"partial_rotary_factor\": 0.5, \"rope_scaling\": {\"type\": "
      "\"linear\", \"factor\": 2}",
      NULL, "partial_rotary_factor"},
     {"\"model_type\": \"gemma2\"", NULL, "gemma2"},
-    {"\"model_type\": \"llama\", \"rope_scaling\": {\"rope_type\": \"yarn\"}", NULL, "yarn"},
+    {"\"model_type\": \"llama\", \"rope_scaling\": {\"rope_type\": \"axial\"}", NULL, "axial"},
+    {"\"model_type\": \"llama\", \"rope_scaling\": {\"rope_type\": \"dynamic\"}, "
+     "\"max_position_embeddings\": 9",
+     NULL, "dynamic"},
     {"\"model_type\": \"llama\", \"attn_logit_softcapping\": 50, \"auto_map\": {\"AutoModel\": "
      "\"own.Model\"}",
      NULL, "attn_logit_softcapping"},

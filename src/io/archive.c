@@ -15,6 +15,11 @@ void cla_add_axis(cla_stored *stored, int64_t size)
     stored->elements = cla_times(stored->elements, size);
 }
 
+int64_t cla_stored_bytes(const cla_stored *stored)
+{
+    return cla_times(stored->elements / cla_max(stored->block_elements, 1), stored->size);
+}
+
 char *cla_copy_text(cla_call *call, const char *text, size_t length)
 {
     char *copy = cla_allocate(call, length + 1, 1);
@@ -36,6 +41,17 @@ bool cla_read_at(cla_call *call, const cla_archive *archive, int64_t offset, voi
                            offset);
 }
 
+cla_mapping cla_archive_map(cla_call *call, const cla_archive *archive, int64_t offset,
+                            int64_t bytes)
+{
+    cla_mapping mapping = {0};
+    if (cla_ok(call) && !cla_map(archive->file, offset, bytes, &mapping))
+        cla_fail(call, errno == ENOMEM ? CLATTN_OUT_OF_MEMORY : CLATTN_BAD_FILE,
+                 "%s: could not map %" PRId64 " bytes at %" PRId64 ": %s", archive->path, bytes,
+                 offset, strerror(errno));
+    return mapping;
+}
+
 static bool starts_with(const char *head, const char *magic)
 {
     return memcmp(head, magic, strlen(magic)) == 0;
@@ -52,6 +68,8 @@ static void list_by_content(cla_call *call, cla_archive *archive)
         cla_safetensors_list(call, archive);
     else if (starts_with(head, "\x93NUMPY"))
         cla_npy_list(call, archive);
+    else if (starts_with(head, "GGUF"))
+        cla_gguf_list(call, archive);
     else if (starts_with(head, "PK"))
         cla_npz_list(call, archive);
     else if (starts_with(head, "version https://git-lfs"))
@@ -63,22 +81,22 @@ static void list_by_content(cla_call *call, cla_archive *archive)
                  "or numpy.save",
                  path);
     else
-        cla_fail(call, CLATTN_BAD_FILE, "%s is %s; expected an npy, npz or safetensors file", path,
-                 archive->size == 0 ? "empty" : "of no known format");
+        cla_fail(call, CLATTN_BAD_FILE, "%s is %s; expected an npy, npz, safetensors or GGUF file",
+                 path, archive->size == 0 ? "empty" : "of no known format");
 }
 
 bool cla_archive_open(cla_call *call, const char *path, cla_archive *archive)
 {
     *archive = (cla_archive){.path = cla_copy_text(call, path, strlen(path))};
-    struct stat status;
-    if (!cla_expect_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
-        !cla_expect_file(call, S_ISREG(status.st_mode),
-                         "%s is %s; expected an npy, npz or safetensors file", path,
-                         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device"))
+    cla_file_status status = {0};
+    if (!cla_expect_file(call, cla_path_status(path, &status), "%s: %s", path, strerror(errno)) ||
+        !cla_expect_file(call, status.is_file,
+                         "%s is %s; expected an npy, npz, safetensors or GGUF file", path,
+                         status.is_folder ? "a folder" : "a pipe or a device"))
         return false;
-    archive->size = status.st_size;
+    archive->size = status.size;
     archive->status = status;
-    archive->file = fopen(path, "rb");
+    archive->file = cla_open_to_read(path);
     if (cla_expect_file(call, archive->file, "%s: %s", path, strerror(errno)))
         list_by_content(call, archive);
     archive->names = json_object();
@@ -99,14 +117,14 @@ bool cla_archive_resume(cla_call *call, cla_archive *archive)
 {
     if (!cla_ok(call) || archive->file)
         return cla_ok(call);
-    const struct stat *then = &archive->status;
-    struct stat now;
-    archive->file = fopen(archive->path, "rb");
-    if (cla_expect_file(call, archive->file && fstat(fileno(archive->file), &now) == 0, "%s: %s",
+    const cla_file_status *then = &archive->status;
+    cla_file_status now = {0};
+    archive->file = cla_open_to_read(archive->path);
+    if (cla_expect_file(call, archive->file && cla_stream_status(archive->file, &now), "%s: %s",
                         archive->path, strerror(errno)) &&
         cla_expect_file(call,
-                        now.st_ino == then->st_ino && now.st_size == then->st_size &&
-                            now.st_mtime == then->st_mtime,
+                        now.inode == then->inode && now.size == then->size &&
+                            now.modified == then->modified,
                         "%s has changed since the checkpoint was opened", archive->path) &&
         archive->is_npz)
         cla_npz_open(call, archive);
@@ -120,6 +138,7 @@ void cla_archive_close(cla_archive *archive)
     cla_archive_suspend(archive);
     json_decref(archive->names);
     json_decref(archive->metadata);
+    json_decref(archive->gguf_keys);
     for (size_t i = 0; i < archive->count; i++)
         free(archive->entries[i].name);
     free(archive->entries);
@@ -185,17 +204,22 @@ clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_e
     char what[CLA_MESSAGE_SIZE / 2];
     snprintf(what, sizeof what, "%s%s%s", archive->path, entry->name[0] ? ":" : "", entry->name);
     if (!cla_expect_file(call, stored->kind != CLA_UNKNOWN_KIND,
-                         "%s has the type '%s'; expected floats, integers or bool", what,
-                         stored->type_name) ||
+                         "%s has the type '%s'; expected %s", what, stored->type_name,
+                         archive->gguf_keys
+                             ? "floats, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K or Q6_K"
+                             : "floats, integers or bool") ||
         !cla_expect_file(call, stored->rank <= CLATTN_MAX_RANK,
                          "%s has %d dimensions; expected at most 4", what, stored->rank))
         return (clattn_tensor){0};
     if (dtype == CLA_SHAPE_ONLY)
         return shaped_as(stored, NULL, CLATTN_F32);
+    if (!cla_ensure(call, stored->kind != CLA_BLOCKS, CLATTN_UNSUPPORTED,
+                    "%s has the type %s; quantised tensors can be loaded as weights, but not read",
+                    what, stored->type_name))
+        return (clattn_tensor){0};
     dtype = dtype == CLA_FLOAT_AS_STORED ? stored_float_type(stored) : dtype;
 
-    const int64_t bytes =
-        stored->elements * stored->size; // the format checked that the file has them
+    const int64_t bytes = cla_stored_bytes(stored); // the format checked that the file has them
     void *data = cla_ensure(call, (uint64_t)bytes <= PTRDIFF_MAX, CLATTN_OUT_OF_MEMORY,
                             "%s is too large to address", what)
                      ? cla_allocate(call, (size_t)bytes, 1)
@@ -210,4 +234,32 @@ clattn_tensor cla_archive_read(cla_call *call, cla_archive *archive, const cla_e
         return (clattn_tensor){0};
     }
     return shaped_as(stored, data, dtype);
+}
+
+cla_held cla_archive_hold(cla_call *call, cla_archive *archive, const cla_entry *entry)
+{
+    if (!entry)
+        return (cla_held){0};
+    const cla_stored *stored = &entry->stored;
+    const bool is_blocks = stored->kind == CLA_BLOCKS;
+    cla_held held = {.dtype = is_blocks ? stored->block_dtype : stored_float_type(stored),
+                     .bytes = cla_stored_bytes(stored)};
+    // Early writers of safetensors did not align the data.
+    const bool in_place = is_blocks || (!archive->is_npz && stored->kind != CLA_UNKNOWN_KIND &&
+                                        cla_needs_no_decoding(stored, held.dtype) &&
+                                        entry->offset % stored->size == 0);
+    if (in_place && held.bytes > 0) {
+        held.mapping = cla_archive_map(call, archive, entry->offset, held.bytes);
+        held.data = held.mapping.data;
+    } else {
+        held.data = held.copy = cla_archive_read(call, archive, entry, held.dtype).host;
+    }
+    return held;
+}
+
+void cla_release_held(cla_held *held)
+{
+    cla_unmap(&held->mapping);
+    free(held->copy);
+    *held = (cla_held){0};
 }

@@ -91,7 +91,7 @@ static bool has_layers(cla_call *call, const clattn_checkpoint *checkpoint)
         return true;
     const cla_model_files *files = &checkpoint->files;
     if (files->config)
-        cla_read_family(call, files->config);
+        cla_read_family(call, files);
     const cla_module *first = checkpoint->modules.items;
     if (checkpoint->modules.count > 0)
         cla_fail(call, CLATTN_BAD_FILE,

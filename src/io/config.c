@@ -2,6 +2,14 @@
 
 #include <math.h>
 
+// No JSON file has this key, since it is not UTF-8.
+static const char source_key[] = "\xff";
+
+void cla_config_name(cla_call *call, json_t *object, const char *source)
+{
+    cla_json_put(call, object, source_key, json_string_nocheck(source));
+}
+
 bool cla_config_has(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
@@ -24,17 +32,19 @@ static const json_t *typed(cla_call *call, const json_t *object, const char *key
         return NULL;
     if (fits)
         return value;
+    const char *source = json_string_value(json_object_get(object, source_key));
+    source = source ? source : "config.json";
     if (json_is_number(value))
-        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is %.15g; expected %s", key,
+        cla_fail(call, CLATTN_BAD_FILE, "%s: %s is %.15g; expected %s", source, key,
                  json_number_value(value), expected);
     else if (cla_json_is_python_constant(value))
-        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is %s; expected %s", key,
+        cla_fail(call, CLATTN_BAD_FILE, "%s: %s is %s; expected %s", source, key,
                  json_string_value(value), expected);
     else if (json_is_string(value))
-        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is the string '%.100s'; expected %s", key,
+        cla_fail(call, CLATTN_BAD_FILE, "%s: %s is the string '%.100s'; expected %s", source, key,
                  json_string_value(value), expected);
     else
-        cla_fail(call, CLATTN_BAD_FILE, "config.json: %s is %s; expected %s", key,
+        cla_fail(call, CLATTN_BAD_FILE, "%s: %s is %s; expected %s", source, key,
                  json_is_array(value)    ? "a list"
                  : json_is_object(value) ? "an object"
                  : json_is_true(value)   ? "true"

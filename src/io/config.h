@@ -5,6 +5,9 @@
 
 #include "io/json.h"
 
+// For settings from another file: messages then name that.
+void cla_config_name(cla_call *call, json_t *object, const char *source);
+
 bool cla_config_has(const json_t *object, const char *key);
 
 // Whether Python would take the value as true: it is not null, false, zero or empty.

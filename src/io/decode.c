@@ -18,7 +18,7 @@ static double small_float(uint64_t bits, int exponent_bits, int fraction_bits, b
     return (bits >> (exponent_bits + fraction_bits)) & 1 ? -value : value;
 }
 
-static double value_at(const cla_stored *stored, const unsigned char *bytes)
+double cla_stored_value(const cla_stored *stored, const unsigned char *bytes)
 {
     uint64_t bits = 0;
     for (int i = 0; i < stored->size; i++)
@@ -88,7 +88,7 @@ static void store_value(cla_call *call, const char *what, double value, int32_t 
     }
 }
 
-static bool needs_no_decoding(const cla_stored *stored, int32_t dtype)
+bool cla_needs_no_decoding(const cla_stored *stored, int32_t dtype)
 {
     const bool is_float = dtype <= CLATTN_BF16, is_integer = dtype >= CLATTN_I32;
     return !stored->big_endian && !stored->fortran_order &&
@@ -99,14 +99,14 @@ static bool needs_no_decoding(const cla_stored *stored, int32_t dtype)
 void *cla_decode(cla_call *call, const char *what, const cla_stored *stored, void *raw,
                  int32_t dtype)
 {
-    if (!cla_ok(call) || needs_no_decoding(stored, dtype))
+    if (!cla_ok(call) || cla_needs_no_decoding(stored, dtype))
         return raw;
     void *data = cla_allocate(call, (size_t)stored->elements, clattn_dtype_size(dtype));
     for (int64_t i = 0; i < stored->elements && cla_ok(call); i++)
-        store_value(
-            call, what,
-            value_at(stored, (const unsigned char *)raw + stored_index(stored, i) * stored->size),
-            dtype, data, i);
+        store_value(call, what,
+                    cla_stored_value(stored, (const unsigned char *)raw +
+                                                 stored_index(stored, i) * stored->size),
+                    dtype, data, i);
     free(raw);
     return data;
 }

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 void cla_check_json_memory(cla_call *call, const char *what)
 {
@@ -112,20 +111,20 @@ static char *as_utf8(char *text, size_t size)
 
 json_t *cla_json_read(cla_call *call, const char *path, cla_json_limits limits)
 {
-    struct stat status;
-    if (!cla_expect_file(call, stat(path, &status) == 0, "%s: %s", path, strerror(errno)) ||
-        !cla_expect_file(call, S_ISREG(status.st_mode), "%s is not a file of JSON", path) ||
-        !cla_expect_file(call, status.st_size <= limits.bytes,
-                         "%s has %" PRId64 " bytes; the limit is %" PRId64, path,
-                         (int64_t)status.st_size, limits.bytes))
+    cla_file_status status = {0};
+    if (!cla_expect_file(call, cla_path_status(path, &status), "%s: %s", path, strerror(errno)) ||
+        !cla_expect_file(call, status.is_file, "%s is not a file of JSON", path) ||
+        !cla_expect_file(call, status.size <= limits.bytes,
+                         "%s has %" PRId64 " bytes; the limit is %" PRId64, path, status.size,
+                         limits.bytes))
         return NULL;
-    const cla_archive source = {.path = (char *)path, .file = fopen(path, "rb")};
+    const cla_archive source = {.path = (char *)path, .file = cla_open_to_read(path)};
     if (!cla_expect_file(call, source.file, "%s: %s", path, strerror(errno)))
         return NULL;
-    const size_t size = (size_t)status.st_size;
+    const size_t size = (size_t)status.size;
     char *data = cla_allocate(call, size + 2, 1), *copy = cla_allocate(call, size + 1, 2);
     json_t *root = NULL;
-    if (cla_read_at(call, &source, 0, data, status.st_size) &&
+    if (cla_read_at(call, &source, 0, data, status.size) &&
         cla_expect_file(call, strncmp(data, "version https://git-lfs", 23) != 0,
                         "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'",
                         path))

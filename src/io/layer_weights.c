@@ -32,7 +32,9 @@ clattn_status clattn_checkpoint_read_weights(clattn_checkpoint *checkpoint, size
         return call.status;
     cla_model_files *files = &checkpoint->files;
     clattn_layer_weights own = {0};
-    const cla_settings settings = cla_module_settings(&call, checkpoint, module);
+    const cla_settings settings = cla_layer_settings(&call, checkpoint, module);
+    cla_ensure(&call, !settings.has_norms, CLATTN_UNSUPPORTED,
+               "'%s' has norms of q and k, for which there are no gradients", module->name);
     clattn_tensor table =
         t5_bias ? cla_t5_table_read(&call, files, module, &settings) : (clattn_tensor){0};
     cla_module_tensors tensors = cla_module_read(&call, files, module, &settings, CLATTN_F32);

@@ -19,7 +19,7 @@ clattn_status clattn_checkpoint_describe(clattn_checkpoint *checkpoint, size_t i
     cla_write(&call, &own, info);
     if (!cla_ok(&call))
         return call.status;
-    const cla_settings settings = cla_module_settings(&call, checkpoint, module);
+    const cla_settings settings = cla_layer_settings(&call, checkpoint, module);
     const cla_module_tensors tensors =
         cla_module_shapes(&call, &checkpoint->files, module, &settings);
     own.width = tensors.views[0].shape[1];
@@ -60,11 +60,35 @@ static clattn_scores on_top_of_model(cla_call *call, const clattn_scores *given,
         scores.scale = model->scale;
     if (!(scores.flags & CLATTN_HAS_WINDOW_LEFT) && scores.window_left == 0)
         scores.window_left = model->window_left;
+    if (!(scores.flags & CLATTN_HAS_WINDOW_RIGHT) && scores.window_right == 0)
+        scores.window_right = model->window_right;
     scores.t5_max_distance =
         scores.t5_max_distance ? scores.t5_max_distance : model->t5_max_distance;
     scores.t5_bias = scores.t5_bias.rank ? scores.t5_bias : model->t5_bias;
     scores.flags |= model->flags;
     return scores;
+}
+
+static clattn_weights *pack(cla_call *call, clattn_context *context, cla_model_files *files,
+                            cla_module_tensors *tensors, int slot)
+{
+    if (!tensors->quantised[slot])
+        return NULL;
+    const cla_module *module = tensors->module;
+    cla_held held = cla_model_hold(
+        call, files, cla_tensor_name(module->name, module->naming->tensors[slot]).text);
+    const clattn_weights_desc desc = {sizeof desc,
+                                      .dtype = held.dtype,
+                                      .outputs = tensors->views[slot].shape[0],
+                                      .inputs = tensors->views[slot].shape[1],
+                                      .bytes = held.bytes,
+                                      .blocks = held.data};
+    clattn_weights *packed = NULL;
+    if (cla_ok(call))
+        call->status = clattn_weights_create(context, &desc, &packed);
+    cla_release_held(&held);
+    tensors->views[slot] = (clattn_tensor){0};
+    return packed;
 }
 
 clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index,
@@ -78,24 +102,49 @@ clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index
     const cla_module *module = cla_module_at(&call, checkpoint, index);
     if (!module || !cla_read(&call, desc, &own))
         return call.status;
-    cla_settings settings = cla_module_settings(&call, checkpoint, module);
+    cla_settings settings = cla_layer_settings(&call, checkpoint, module);
     choose_heads(&call, &settings, &own);
     cla_module_tensors tensors =
         cla_module_read(&call, &checkpoint->files, module, &settings, CLA_FLOAT_AS_STORED);
-    settings.scores.t5_bias = cla_t5_table_read(&call, &checkpoint->files, module, &settings);
+    cla_settings_fetch(&call, &checkpoint->files, module, &settings);
+    clattn_weights *packed[CLA_PROJECTIONS];
+    for (int i = 0; i < CLA_PROJECTIONS; i++)
+        packed[i] = pack(&call, context, &checkpoint->files, &tensors, i);
+    // Blocks stay blocks: a float type would hold the same values.
+    if (packed[0] && packed[1] && packed[2] && packed[3] && clattn_dtype_size(own.weight_dtype))
+        own.weight_dtype = 0;
 
     const clattn_scores scores = on_top_of_model(&call, own.scores, &settings.scores);
     if (cla_ok(&call)) {
         const clattn_tensor *views = tensors.views;
-        const clattn_layer_weights weights = {sizeof weights, 0,        views[0], views[1],
-                                              views[2],       views[3], views[4], views[5],
-                                              views[6],       views[7]};
+        const clattn_layer_weights weights = {sizeof weights,
+                                              0,
+                                              views[0],
+                                              views[1],
+                                              views[2],
+                                              views[3],
+                                              views[4],
+                                              views[5],
+                                              views[6],
+                                              views[7],
+                                              packed[0],
+                                              packed[1],
+                                              packed[2],
+                                              packed[3],
+                                              .q_norm = tensors.norms[0],
+                                              .k_norm = tensors.norms[1]};
+        if (settings.has_norms) {
+            own.norm_epsilon = settings.epsilon;
+            own.flags |= settings.norms_plus_one ? CLATTN_LAYER_NORM_PLUS_ONE : 0;
+        }
         own.struct_size = sizeof own;
         own.scores = &scores;
         own.rotary = own.rotary || !settings.is_rotary ? own.rotary : &settings.rotary;
         call.status = clattn_layer_create(context, &own, &weights, layer);
     }
-    clattn_io_free(&settings.scores.t5_bias);
+    for (int i = 0; i < CLA_PROJECTIONS; i++)
+        clattn_weights_destroy(packed[i]);
+    cla_settings_release(&settings);
     cla_module_release(&tensors);
     return call.status;
 }

@@ -1,6 +1,7 @@
 #include "io/model_files.h"
 
 #include "io/config.h"
+#include "io/gguf_config.h"
 #include "io/model_folder.h"
 
 #include <stdlib.h>
@@ -12,8 +13,9 @@ static const cla_json_limits config_limits = {8 << 20, 1 << 18}, index_limits = 
 // Only the name is judged: the Hugging Face cache links every file to a place outside the folder.
 static bool stays_in_folder(const char *name)
 {
-    return name && *name && *name != '/' && !strchr(name, '\\') && strcmp(name, "..") != 0 &&
-           strncmp(name, "../", 3) != 0 && !strstr(name, "/../") && !cla_ends_with(name, "/..");
+    return name && *name && *name != '/' && name[1] != ':' && !strchr(name, '\\') &&
+           strcmp(name, "..") != 0 && strncmp(name, "../", 3) != 0 && !strstr(name, "/../") &&
+           !cla_ends_with(name, "/..");
 }
 
 static void add_shard(cla_call *call, cla_model_files *files, const char *name)
@@ -71,6 +73,11 @@ static void open_single(cla_call *call, cla_model_files *files, const char *name
         return;
     add_tensors(call, files, 0);
     add_ties(call, files, files->shards->metadata);
+    files->is_gguf = files->shards->gguf_keys != NULL;
+    if (files->is_gguf) {
+        json_decref(files->config);
+        files->config = cla_gguf_config(call, files->shards);
+    }
 }
 
 static void read_weight_map(cla_call *call, cla_model_files *files, const char *path, json_t *map)
@@ -131,9 +138,9 @@ static cla_path model_of_folder(cla_call *call, const cla_model_files *files)
 
 void cla_model_open(cla_call *call, const char *path, cla_model_files *files)
 {
-    struct stat status;
-    const bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    cla_file_status status;
+    const bool is_folder = cla_path_status(path, &status) && status.is_folder;
+    const char *name = cla_base_name(path);
     *files = (cla_model_files){
         .folder = cla_copy_text(call, path, is_folder ? strlen(path) : (size_t)(name - path)),
         .tensors = json_object(),
@@ -186,4 +193,48 @@ clattn_tensor cla_model_read(cla_call *call, cla_model_files *files, const char 
 {
     const cla_entry *entry = cla_model_entry(call, files, name);
     return cla_archive_read(call, files->current, entry, dtype);
+}
+
+cla_held cla_model_hold(cla_call *call, cla_model_files *files, const char *name)
+{
+    const cla_entry *entry = cla_model_entry(call, files, name);
+    return cla_archive_hold(call, files->current, entry);
+}
+
+static cla_mapping map_part(cla_call *call, cla_model_files *files, const char *name, int64_t first,
+                            int64_t bytes)
+{
+    const cla_entry *entry = cla_model_entry(call, files, name);
+    return entry && !files->current->is_npz
+               ? cla_archive_map(call, files->current, entry->offset + first, bytes)
+               : (cla_mapping){0};
+}
+
+bool cla_model_same(cla_call *call, cla_model_files *files, const char *name, const char *other)
+{
+    enum { PIECE = 8 << 20 };
+    const cla_entry *a = cla_model_entry(call, files, name),
+                    *b = cla_model_entry(call, files, other);
+    if (!a || !b || a == b)
+        return a && b;
+    const int64_t bytes = cla_stored_bytes(&a->stored);
+    bool same = strcmp(a->stored.type_name, b->stored.type_name) == 0 &&
+                bytes == cla_stored_bytes(&b->stored) &&
+                memcmp(a->stored.shape, b->stored.shape, sizeof a->stored.shape) == 0;
+    for (int64_t first = 0; same && first < bytes; first += PIECE) {
+        const int64_t size = cla_min(PIECE, bytes - first);
+        cla_mapping left = map_part(call, files, name, first, size),
+                    right = map_part(call, files, other, first, size);
+        same = left.data && right.data && memcmp(left.data, right.data, (size_t)size) == 0;
+        cla_unmap(&left);
+        cla_unmap(&right);
+    }
+    return same;
+}
+
+json_t *cla_model_json(cla_call *call, const cla_model_files *files, const char *name)
+{
+    return !files->is_gguf && cla_folder_has(files->folder, name)
+               ? cla_json_read(call, cla_in_folder(files->folder, name).text, config_limits)
+               : NULL;
 }

@@ -1,28 +1,27 @@
 #include "io/model_folder.h"
 
-#include <dirent.h>
 #include <string.h>
-#include <sys/stat.h>
+
+enum { MAX_NAME_LENGTH = 255 };
 
 typedef enum { OTHER_FILE, SHARD, INDEX, SINGLE_FILE } file_role; // the later is preferred
 
 typedef struct {
     file_role role;
-    char variant[NAME_MAX + 1]; // such as ".fp16", or ""
+    char variant[MAX_NAME_LENGTH + 1]; // such as ".fp16", or ""
 } model_file;
 
 cla_path cla_in_folder(const char *folder, const char *name)
 {
     cla_path path;
-    snprintf(path.text, sizeof path.text, "%s%s%s", folder,
-             *folder && !cla_ends_with(folder, "/") ? "/" : "", name);
+    snprintf(path.text, sizeof path.text, "%s%s%s", folder, *cla_base_name(folder) ? "/" : "",
+             name);
     return path;
 }
 
 bool cla_folder_has(const char *folder, const char *name)
 {
-    struct stat status;
-    return lstat(cla_in_folder(folder, name).text, &status) == 0;
+    return cla_path_exists(cla_in_folder(folder, name).text);
 }
 
 static bool take_out(char *text, const char *part)
@@ -50,7 +49,7 @@ static bool take_out_shard_numbers(char *text)
 static model_file parse_name(const char *name)
 {
     model_file file = {OTHER_FILE};
-    if (strncmp(name, "model", 5) != 0 || strlen(name) > NAME_MAX)
+    if (strncmp(name, "model", 5) != 0 || strlen(name) > MAX_NAME_LENGTH)
         return file;
     char *rest = file.variant;
     snprintf(rest, sizeof file.variant, "%s", name + 5);
@@ -69,29 +68,32 @@ bool cla_is_model_file_name(const char *name)
 }
 
 typedef struct {
+    const char *variant;
+    file_role least, most;
     cla_path name, rival; // a rival is a model of another variant
     model_file file;
 } choice;
 
+static void consider(void *user, const char *name)
+{
+    choice *best = user;
+    const model_file file = parse_name(name);
+    if (file.role < best->least || file.role > best->most ||
+        (best->variant && strcmp(file.variant, best->variant) != 0))
+        return;
+    if (best->file.role && strcmp(file.variant, best->file.variant) != 0) {
+        best->rival = cla_in_folder("", name);
+    } else if (file.role > best->file.role) {
+        best->name = cla_in_folder("", name);
+        best->file = file;
+    }
+}
+
 // The folder's best file with a role in that range, and of `variant` unless that is NULL.
 static choice choose(const char *folder, const char *variant, file_role least, file_role most)
 {
-    choice best = {0};
-    DIR *listing = opendir(*folder ? folder : ".");
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        const model_file file = parse_name(entry->d_name);
-        if (file.role < least || file.role > most ||
-            (variant && strcmp(file.variant, variant) != 0))
-            continue;
-        if (best.file.role && strcmp(file.variant, best.file.variant) != 0) {
-            best.rival = cla_in_folder("", entry->d_name);
-        } else if (file.role > best.file.role) {
-            best.name = cla_in_folder("", entry->d_name);
-            best.file = file;
-        }
-    }
-    if (listing)
-        closedir(listing);
+    choice best = {variant, least, most};
+    cla_list_folder(*folder ? folder : ".", consider, &best);
     return best;
 }
 

@@ -5,10 +5,8 @@
 
 #include "io/archive.h"
 
-#include <limits.h>
-
 typedef struct {
-    char text[PATH_MAX];
+    char text[CLA_MAX_PATH];
 } cla_path;
 
 // `folder` may be "", for the working one.

@@ -1,26 +1,47 @@
 #include "io/module_tensors.h"
 
+#include "io/gguf_config.h"
+
 #include <clattn/io.h>
 
 #include <inttypes.h>
 #include <string.h>
 
-// A stored tensor as `dtype`, or its shape alone.
-static clattn_tensor fetch(cla_call *call, cla_model_files *files, const char *name, int rank,
-                           int32_t dtype)
+clattn_tensor cla_weight_read(cla_call *call, cla_model_files *files, const char *name, int rank,
+                              int32_t dtype)
 {
     const cla_entry *entry = cla_model_entry(call, files, name);
     if (!entry ||
         !cla_expect_file(call, entry->stored.rank == rank, "'%s' has %d dimensions; expected %d",
                          name, entry->stored.rank, rank) ||
-        !cla_ensure(call, entry->stored.kind < CLA_SIGNED, CLATTN_UNSUPPORTED,
-                    "'%s' has the type %s; quantised weights are not supported", name,
-                    entry->stored.type_name))
+        !cla_ensure(call,
+                    entry->stored.kind < CLA_SIGNED ||
+                        (entry->stored.kind == CLA_BLOCKS && rank == 2),
+                    CLATTN_UNSUPPORTED,
+                    "'%s' has the type %s; quantised weights are supported only as GGUF's matrices",
+                    name, entry->stored.type_name))
         return (clattn_tensor){0};
     return cla_model_read(call, files, name, dtype);
 }
 
-// Cuts each stored tensor into the equal parts that the naming gives it.
+static void split_grouped(cla_call *call, cla_module_tensors *tensors, int first)
+{
+    const clattn_tensor whole = tensors->stored[first];
+    const int64_t queries = tensors->stored[CLA_PROJECTIONS - 1].shape[1],
+                  rest = whole.shape[0] - queries;
+    if (whole.rank == 0 ||
+        !cla_expect_file(
+            call, rest > 0 && rest % 2 == 0,
+            "'%s' has %" PRId64 " outputs; expected %" PRId64 " for q, and two equal parts",
+            cla_tensor_name(tensors->module->name, tensors->module->naming->tensors[first]).text,
+            whole.shape[0], queries))
+        return;
+    tensors->views[first] = clattn_tensor_narrow(whole, 0, 0, queries);
+    tensors->views[first + 1] = clattn_tensor_narrow(whole, 0, queries, rest / 2);
+    tensors->views[first + 2] = clattn_tensor_narrow(whole, 0, queries + rest / 2, rest / 2);
+}
+
+// Cuts each stored tensor into the parts that the naming gives it.
 static void make_views(cla_call *call, cla_module_tensors *tensors)
 {
     const cla_naming *naming = tensors->module->naming;
@@ -28,6 +49,10 @@ static void make_views(cla_call *call, cla_module_tensors *tensors)
         for (parts = 1; first + parts < CLA_LAYER_TENSORS &&
                         !strcmp(naming->tensors[first], naming->tensors[first + parts]);)
             parts++;
+        if (naming->grouped && parts > 1) {
+            split_grouped(call, tensors, first);
+            continue;
+        }
         clattn_tensor whole = tensors->stored[first];
         if (whole.rank == 2 && naming->transposed)
             whole = clattn_tensor_transpose(whole, 0, 1);
@@ -43,15 +68,28 @@ static void make_views(cla_call *call, cla_module_tensors *tensors)
 }
 
 static cla_module_tensors gather(cla_call *call, cla_model_files *files, const cla_module *module,
-                                 int32_t dtype)
+                                 const cla_settings *settings, int32_t dtype)
 {
     cla_module_tensors tensors = {module};
     const char *const *names = module->naming->tensors;
     for (int i = 0; i < CLA_LAYER_TENSORS; i++) {
         const cla_name name = cla_tensor_name(module->name, names[i]);
-        if ((i == 0 || strcmp(names[i], names[i - 1]) != 0) && cla_model_has(files, name.text))
-            tensors.stored[i] = fetch(call, files, name.text, i < CLA_PROJECTIONS ? 2 : 1, dtype);
+        if ((i > 0 && strcmp(names[i], names[i - 1]) == 0) || !cla_model_has(files, name.text))
+            continue;
+        const cla_entry *entry = cla_model_entry(call, files, name.text);
+        const bool quantised =
+            i < CLA_PROJECTIONS && entry && entry->stored.kind == CLA_BLOCKS && dtype != CLATTN_F32;
+        if (quantised)
+            tensors.quantised[i] = cla_ensure(
+                call, strcmp(names[i], names[i + 1]) != 0 && !module->naming->transposed,
+                CLATTN_UNSUPPORTED,
+                "'%s' is quantised and fused or transposed, which is not supported", name.text);
+        tensors.stored[i] = cla_weight_read(call, files, name.text, i < CLA_PROJECTIONS ? 2 : 1,
+                                            quantised ? CLA_SHAPE_ONLY : dtype);
     }
+    for (int i = 0; i < 2 && settings->has_norms && cla_ok(call); i++)
+        tensors.norms[i] = cla_weight_read(
+            call, files, cla_tensor_name(module->name, module->naming->norms[i]).text, 1, dtype);
     make_views(call, &tensors);
     return tensors;
 }
@@ -85,7 +123,7 @@ cla_module_tensors cla_module_shapes(cla_call *call, cla_model_files *files,
                                      const cla_module *module, const cla_settings *settings)
 {
     enum { Q, K, V, OUT };
-    const cla_module_tensors tensors = gather(call, files, module, CLA_SHAPE_ONLY);
+    const cla_module_tensors tensors = gather(call, files, module, settings, CLA_SHAPE_ONLY);
     for (int i = 0; i < CLA_PROJECTIONS; i++)
         expect_size(call, &tensors, CLA_PROJECTIONS + i, 0, tensors.views[i].shape[0],
                     "as its weight has");
@@ -96,6 +134,11 @@ cla_module_tensors cla_module_shapes(cla_call *call, cla_model_files *files,
         expect_size(call, &tensors, Q, 0, cla_times(heads, settings->head_size),
                     "for the heads and head size of config.json");
     const int64_t head_size = share(call, &tensors, Q, heads, "the heads");
+    for (int i = 0; i < 2 && settings->has_norms; i++)
+        cla_expect_file(call, tensors.norms[i].shape[0] == head_size,
+                        "'%s' has %" PRId64 " elements; expected the head size, %" PRId64,
+                        cla_tensor_name(module->name, module->naming->norms[i]).text,
+                        tensors.norms[i].shape[0], head_size);
     const int64_t kv_heads = settings->kv_heads > 0
                                  ? settings->kv_heads
                                  : share(call, &tensors, K, head_size, "the head size");
@@ -114,24 +157,31 @@ cla_module_tensors cla_module_read(cla_call *call, cla_model_files *files, const
                                    const cla_settings *settings, int32_t dtype)
 {
     cla_module_shapes(call, files, module, settings);
-    return gather(call, files, module, dtype);
+    return gather(call, files, module, settings, dtype);
 }
 
 void cla_module_release(cla_module_tensors *tensors)
 {
     for (int i = 0; i < CLA_LAYER_TENSORS; i++)
         clattn_io_free(&tensors->stored[i]);
+    clattn_io_free(&tensors->norms[0]);
+    clattn_io_free(&tensors->norms[1]);
 }
 
-// T5 has one table for a stack, in its first block, and reads no other.
+// T5 has one table for a stack, in its first block, and reads no other. MPNet's is its encoder's.
 cla_name cla_t5_table_name(const cla_model_files *files, const char *module)
 {
     const cla_name own = cla_tensor_name(module, CLA_T5_TABLE);
-    const char *block = strstr(module, "block.");
+    const char *block = strstr(module, "block."), *encoder = strstr(module, "encoder.layer.");
+    cla_name first;
+    if (encoder && !block) {
+        snprintf(first.text, sizeof first.text, "%.*sencoder.%s", (int)(encoder - module), module,
+                 CLA_T5_TABLE);
+        return cla_model_has(files, own.text) ? own : first;
+    }
     if (!block)
         return own;
     const char *number = block + strlen("block.");
-    cla_name first;
     snprintf(first.text, sizeof first.text, "%.*s0%s.%s", (int)(number - module), module,
              number + strspn(number, "0123456789"), CLA_T5_TABLE);
     return cla_model_has(files, own.text) && !cla_model_has(files, first.text) ? own : first;
@@ -143,9 +193,40 @@ clattn_tensor cla_t5_table_read(cla_call *call, cla_model_files *files, const cl
     if (!settings->has_t5_table)
         return (clattn_tensor){0};
     const cla_name name = cla_t5_table_name(files, module->name);
-    const int64_t columns = fetch(call, files, name.text, 2, CLA_SHAPE_ONLY).shape[1];
+    const int64_t columns = cla_weight_read(call, files, name.text, 2, CLA_SHAPE_ONLY).shape[1];
     cla_expect_file(call, columns == settings->heads,
                     "'%s' has %" PRId64 " columns; expected one for each of %" PRId64 " heads",
                     name.text, columns, settings->heads);
-    return fetch(call, files, name.text, 2, CLATTN_F32);
+    return cla_weight_read(call, files, name.text, 2, CLATTN_F32);
+}
+
+static clattn_tensor listed_divisors(cla_call *call, const json_t *list)
+{
+    const size_t count = json_array_size(list);
+    float *values = cla_allocate(call, count, sizeof *values);
+    if (!values)
+        return (clattn_tensor){0};
+    for (size_t i = 0; i < count; i++) {
+        const double value = json_number_value(json_array_get(list, i));
+        if (cla_expect_file(call, value > 0 && value <= 1e30,
+                            "config.json: entry %zu of short_factor is not a positive number", i))
+            values[i] = (float)value;
+    }
+    return clattn_host_tensor(values, CLATTN_F32, CLATTN_SHAPE((int64_t)count));
+}
+
+void cla_settings_fetch(cla_call *call, cla_model_files *files, const cla_module *module,
+                        cla_settings *settings)
+{
+    settings->scores.t5_bias = cla_t5_table_read(call, files, module, settings);
+    if (settings->divisors)
+        settings->rotary.divisors = listed_divisors(call, settings->divisors);
+    else if (files->is_gguf && cla_model_has(files, CLA_GGUF_DIVISORS))
+        settings->rotary.divisors = cla_weight_read(call, files, CLA_GGUF_DIVISORS, 1, CLATTN_F32);
+}
+
+void cla_settings_release(cla_settings *settings)
+{
+    clattn_io_free(&settings->scores.t5_bias);
+    clattn_io_free(&settings->rotary.divisors);
 }

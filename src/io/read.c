@@ -9,14 +9,14 @@
 // Both a path and a name may hold colons, so the longest start of `spec` that exists is the file.
 static const char *split_spec(char *spec)
 {
-    struct stat status;
-    if (stat(spec, &status) == 0)
+    cla_file_status status;
+    if (cla_path_status(spec, &status))
         return NULL;
     for (size_t i = strlen(spec); i-- > 0;) {
         if (spec[i] != ':')
             continue;
         spec[i] = '\0';
-        if (stat(spec, &status) == 0)
+        if (cla_path_status(spec, &status))
             return spec + i + 1;
         spec[i] = ':';
     }

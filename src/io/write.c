@@ -4,12 +4,9 @@
 #include <clattn/io.h>
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct {
     char *header;
@@ -34,9 +31,9 @@ static bool is_writable(const clattn_tensor *tensor)
     return stride == 0 || (tensor->host && (implied || packed));
 }
 
-// Closes the file, whatever happens.
-static bool write_content(FILE *file, const content *all, bool durable)
+static bool write_content(FILE *file, const void *user)
 {
+    const content *all = user;
     bool sound = fwrite(all->header, 1, all->header_size, file) == all->header_size;
     for (size_t i = 0; i < all->count && sound; i++) {
         const clattn_tensor *tensor = &all->tensors[i];
@@ -45,48 +42,7 @@ static bool write_content(FILE *file, const content *all, bool durable)
         sound = elements == 0 || fwrite((const char *)tensor->host + (size_t)tensor->offset * size,
                                         size, elements, file) == elements;
     }
-    sound = sound && fflush(file) == 0 && (!durable || fsync(fileno(file)) == 0);
-    const int cause = errno;
-    if (fclose(file) != 0)
-        return false;
-    errno = cause;
     return sound;
-}
-
-static bool replace(const char *target, const struct stat *earlier, const content *all)
-{
-    enum { ATTEMPTS = 100 };
-    const char *slash = strrchr(target, '/');
-    char temporary[PATH_MAX + 64];
-    FILE *file = NULL;
-    for (int attempt = 0; !file && attempt < ATTEMPTS && (attempt == 0 || errno == EEXIST);
-         attempt++) {
-        snprintf(temporary, sizeof temporary, "%.*s.clattn-%ld-%d.tmp",
-                 slash ? (int)(slash + 1 - target) : 0, target, (long)getpid(), attempt);
-        file = fopen(temporary, "wbx");
-    }
-    if (!file)
-        return false;
-    if (earlier)
-        fchmod(fileno(file), earlier->st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
-    if (write_content(file, all, earlier != NULL) && rename(temporary, target) == 0)
-        return true;
-    const int cause = errno;
-    unlink(temporary);
-    errno = cause;
-    return false;
-}
-
-static bool write_file(const char *path, const content *all)
-{
-    struct stat earlier;
-    char target[PATH_MAX];
-    if (stat(path, &earlier) != 0)
-        return replace(path, NULL, all);
-    if (S_ISREG(earlier.st_mode)) // a symbolic link stays one
-        return realpath(path, target) && replace(target, &earlier, all);
-    FILE *file = fopen(path, "wb"); // a device or a pipe
-    return file && write_content(file, all, false);
 }
 
 clattn_status clattn_io_write(const char *path, size_t count, const char *const *names,
@@ -107,7 +63,7 @@ clattn_status clattn_io_write(const char *path, size_t count, const char *const 
                          "%s: an npy file holds one tensor, not %zu; name it .safetensors", path,
                          count))
         all.header = cla_npy_header(&call, tensors, &all.header_size);
-    if (all.header && !write_file(path, &all))
+    if (all.header && !cla_write_whole(path, write_content, &all))
         cla_fail(&call, CLATTN_WRITE_FAILED, "%s could not be written: %s", path, strerror(errno));
     free(all.header);
     return call.status;
