@@ -92,12 +92,21 @@ INLINE float lane_sum(floatv v)
 
 INLINE float lane_max(floatv v)
 {
-    const float_lanes values = {v};
-    float largest = -INFINITY;
-    UNROLL
-    for (int l = 0; l < LANES; l++)
-        largest = LARGER(values.lane[l], largest);
-    return largest;
+#if LANES == 4
+    const float4 four = v;
+#else
+    v = LARGER(v, (floatv)-INFINITY); // NaN is passed over
+#if LANES == 16
+    const float8 eight = LARGER(v.lo, v.hi);
+#else
+    const float8 eight = v;
+#endif
+    const float4 four = LARGER(eight.lo, eight.hi);
+#endif
+    float largest = LARGER(four.x, -INFINITY);
+    largest = LARGER(four.y, largest);
+    largest = LARGER(four.z, largest);
+    return LARGER(four.w, largest);
 }
 
 // All bits clear where `v` is finite.

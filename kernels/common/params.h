@@ -56,4 +56,24 @@ typedef struct {
     float factor;  // for what is kept
 } dropout_params;
 
+// As clattn_activation.
+enum {
+    ACTIVATION_IDENTITY,
+    ACTIVATION_RELU,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_SILU,
+    ACTIVATION_TANH,
+    ACTIVATION_SIGMOID
+};
+
+enum { NORM_NONE, NORM_LAYER, NORM_RMS };
+typedef struct {
+    view_params weight, bias; // contiguous, and either may be absent
+    i32 kind;
+    float epsilon;
+    float weight_offset; // added to the weight
+    i32 unused;
+} norm_params;
+
 #endif

@@ -6,6 +6,11 @@
 //                                         otherwise x is f32, in whole blocks and aligned
 #include "blocks.cl"
 
+// The includer may keep x elsewhere.
+#ifndef X_SPACE
+#define X_SPACE global
+#endif
+
 #define LAYOUT ((block_layout){CODE_BITS, CODE_ZERO, HALVES, BLOCKS})
 
 #ifdef INTEGER_DOTS
@@ -14,7 +19,7 @@
 typedef x_block x_element;
 
 // sums[height] += the block times the rows' blocks of the same number.
-INLINE void add_block(floatv *sums, const int height, global const x_block *const *x, int block,
+INLINE void add_block(floatv *sums, const int height, X_SPACE const x_block *const *x, int block,
                       global const uchar *weights, block_place place)
 {
     const bool centred = SIGNED_CODES && CODE_BITS == 8, one_scale = BLOCKS == 1 || HALVES == 2;
@@ -25,14 +30,15 @@ INLINE void add_block(floatv *sums, const int height, global const x_block *cons
         codes[w] = read_codes(LAYOUT, PANEL_WIDTH, weights, place, w) ^ (centred ? 0x80808080u : 0);
     UNROLL
     for (int r = 0; r < height; r++) {
-        global const x_block *own = x[r] + block;
-        const intv low = dot_sixteen(0, codes, own->words, CODE_BITS),
-                   high =
-                       dot_sixteen(one_scale ? low : (intv)0, codes + 4, own->words + 4, CODE_BITS);
+        X_SPACE const x_block *own = x[r] + block;
         if (one_scale) {
-            sums[r] += to_floatv(high) * (scales.scale[0] * own->scale);
-            sums[r] += centred ? (floatv)0 : scales.offset[0] * (own->sums[0] + own->sums[1]);
+            sums[r] += to_floatv(dot_words(codes, own->words, 8, CODE_BITS)) *
+                       (scales.scale[0] * own->scale);
+            if (!centred)
+                sums[r] += scales.offset[0] * own->total;
         } else {
+            const intv low = dot_words(codes, own->words, 4, CODE_BITS),
+                       high = dot_words(codes + 4, own->words + 4, 4, CODE_BITS);
             sums[r] +=
                 (to_floatv(low) * scales.scale[0] + to_floatv(high) * scales.scale[1]) * own->scale;
             sums[r] += scales.offset[0] * own->sums[0] + scales.offset[1] * own->sums[1];
@@ -44,7 +50,7 @@ INLINE void add_block(floatv *sums, const int height, global const x_block *cons
 
 typedef float4 x_element;
 
-INLINE void add_block(floatv *sums, const int height, global const float4 *const *x, int block,
+INLINE void add_block(floatv *sums, const int height, X_SPACE const float4 *const *x, int block,
                       global const uchar *weights, block_place place)
 {
     const block_scales scales = read_scales(LAYOUT, PANEL_WIDTH, weights, place);
@@ -57,7 +63,7 @@ INLINE void add_block(floatv *sums, const int height, global const float4 *const
             const floatv step = weights_of(&scales, codes, w, byte);
             UNROLL
             for (int r = 0; r < height; r++) {
-                const float factor = ((global const float *)(x[r] + 8 * block + w))[byte];
+                const float factor = ((X_SPACE const float *)(x[r] + 8 * block + w))[byte];
                 if (height == 1)
                     apart[byte] += factor * step;
                 else

@@ -9,7 +9,7 @@
 #define FOURS 1
 #include "slices.cl"
 
-KERNEL blocks_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
+KERNEL blocks_gpu(long first_group, LINEAR_ARGUMENTS)
 {
     local float4 parts[PARTS_SIZE];
     const linear_tile tile = locate_tile(&p, GROUP_ID);
@@ -26,5 +26,5 @@ KERNEL blocks_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUF
     for (int block = tile.first / 32 + OWN_SLICE; block < tile.end / 32; block += SLICES)
         add_block(sums, ITEM_ROWS, rows, block, weights,
                   place_block(LAYOUT, PANEL_WIDTH, start, block, column % PANEL_WIDTH));
-    store_slices(&p, &tile, bias, out, sums, parts);
+    store_slices(&p, &tile, bias, RESULTS, sums, parts);
 }

@@ -1,6 +1,6 @@
 // A GPU work-group's tile of a projection's output; see linear_params.
 #include "../common/pieces.cl"
-#include "params.h"
+#include "epilogue.cl"
 
 typedef struct {
     long row, column;      // the first
@@ -19,14 +19,14 @@ INLINE linear_tile locate_tile(const linear_params *p, long index)
 }
 
 // Stores four results, as far as they lie inside. A split has a matrix of its own, and only the
-// first has the bias.
+// first has the bias; they have no epilogue.
 INLINE void store_results(const linear_params *p, const linear_tile *tile, global const float *bias,
-                          global void *out, long row, long column, float4 results)
+                          result_buffers to, long row, long column, float4 results)
 {
     if (row >= p->m || column >= p->n)
         return;
     if (tile->split == 0)
         results += vload4(0, bias + p->bias.offset + column);
-    store_lanes(p->out.type, out, index_of(&p->out, 0, tile->split, row, column), 1, p->n - column,
-                results);
+    store_sums(&p->epilogue, to, tile->split, row, column, min(p->n - column, 4l), results,
+               results);
 }

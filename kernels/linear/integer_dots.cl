@@ -1,6 +1,6 @@
 // Dot products of four bytes in each lane, in each vendor's instruction. One of these is defined:
 //
-//   DOT_AVX2                 vpmaddubsw, whose 16-bit sums must not overflow
+//   DOT_AVX2, DOT_AVX512     vpmaddubsw, on 8 lanes and on 16; the second takes no 8-bit codes
 //   DOT_VNNI, DOT_AVX_VNNI   vpdpbusd, on 16 lanes and on 8
 //   DOT_SDOT                 Arm's sdot
 //   DOT_KHR, DOT_MALI        cl_khr_integer_dot_product; arm_dot_acc()
@@ -16,31 +16,40 @@
 #define SIGNED_CODES 0
 #endif
 
-#ifdef DOT_AVX2
+#if defined(DOT_AVX2) || defined(DOT_AVX512)
 
-#define AVX2(instruction, a, b)                                                                    \
+#define X86(instruction, a, b)                                                                     \
     ({                                                                                             \
-        int8 result_;                                                                              \
-        __asm__(instruction " %2, %1, %0" : "=x"(result_) : "x"(a), "x"(b));                       \
+        intv result_;                                                                              \
+        __asm__(instruction " %2, %1, %0" : X86_OUT(result_) : X86_IN(a), X86_IN(b));              \
         result_;                                                                                   \
     })
+#ifdef DOT_AVX2
+#define X86_OUT "=x"
+#define X86_IN "x"
+#else
+#define X86_OUT "=v"
+#define X86_IN "v"
+#endif
 
-// The sum of four words of codes times four of x. The instruction needs one side unsigned, so 8-bit
-// codes give their signs to x. Narrower ones leave room to add in 16 bits first.
-INLINE intv dot_sixteen(intv sum, const uintv *codes, global const int *x, const int bits)
+// The sum of `count` words of codes times as many of x. The instruction needs one side unsigned, so
+// 8-bit codes give their signs to x. Narrower ones leave room to add in 16 bits first.
+INLINE intv dot_words(const uintv *codes, X_SPACE const int *x, const int count, const int bits)
 {
-    const int together = bits == 8 ? 1 : bits == 6 ? 2 : 4;
-    short16 pairs = 0;
+    const int together = bits == 8 ? 1 : bits == 6 ? 2 : bits == 5 ? 4 : count;
+    intv sum = 0, pairs = 0;
     UNROLL
-    for (int w = 0; w < 4; w++) {
-        const int8 own = as_int8(codes[w]), word = x[w];
-        pairs += as_short16(
-            bits == 8 ? AVX2("vpmaddubsw", AVX2("vpsignb", own, own), AVX2("vpsignb", word, own))
-                      : AVX2("vpmaddubsw", own, word));
-        if (w % together == together - 1) {
-            sum += AVX2("vpmaddwd", as_int8(pairs), (int8)0x00010001);
-            pairs = 0;
-        }
+    for (int w = 0; w < count; w++) {
+        const intv own = as_intv(codes[w]), word = x[w];
+#if CODE_BITS == 8
+        const intv products =
+            X86("vpmaddubsw", X86("vpsignb", own, own), X86("vpsignb", word, own));
+#else
+        const intv products = X86("vpmaddubsw", own, word);
+#endif
+        pairs = w % together ? X86("vpaddw", pairs, products) : products;
+        if (w % together == together - 1)
+            sum += X86("vpmaddwd", pairs, (intv)0x00010001);
     }
     return sum;
 }
@@ -98,10 +107,11 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
 }
 #endif
 
-INLINE intv dot_sixteen(intv sum, const uintv *codes, global const int *x, const int bits)
+INLINE intv dot_words(const uintv *codes, X_SPACE const int *x, const int count, const int bits)
 {
+    intv sum = 0;
     UNROLL
-    for (int w = 0; w < 4; w++)
+    for (int w = 0; w < count; w++)
         sum = dot_four(sum, codes[w], x[w]);
     return sum;
 }

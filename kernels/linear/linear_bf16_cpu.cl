@@ -8,7 +8,7 @@
 //
 // The other -D options are those of cpu_tile.cl, with one of bf16_dot.cl's.
 #include "../common/cpu_tile.cl"
-#include "params.h"
+#include "epilogue.cl"
 
 #define BLOCK_ROWS ROUND_UP(128, ITEM_ROWS)
 #define PANELS (TILE_COLUMNS / STRIP)
@@ -111,13 +111,10 @@ OUTLINED void project(long index, ARGUMENTS(linear_params, LINEAR_BUFFERS))
                                (global const char *)(stage + next));
             }
         }
-        for (int r = 0; r < block.count; r++) {
-            const long start = index_of(&p.out, 0, 0, block.rows[r], column);
-            NO_UNROLL
-            for (int v = 0; v * LANES < columns; v++)
-                store_lanes(p.out.type, out, start + v * LANES, 1, columns - v * LANES,
-                            block.sums[v / 2][2 * r + v % 2]);
-        }
+        for (int r = 0; r < block.count; r++)
+            for (int panel = 0; panel < panels; panel++)
+                store_tile(&p, RESULTS, block.rows[r], column + panel * STRIP,
+                           block.sums[panel] + 2 * r, 1, 2);
     }
 }
 

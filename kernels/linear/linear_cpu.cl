@@ -5,14 +5,14 @@
 //   WEIGHT_TYPE  how the weights are stored
 //   ITEM_ROWS    as in cpu_tile.cl
 #include "../common/cpu_tile.cl"
-#include "params.h"
+#include "epilogue.cl"
 
 #define PREFETCH_STEP LARGER(16, 2 * LANES) // bytes for each step: four tiles prefetch a panel
 
 typedef struct {
     global const float *x;
     global const void *weights;
-    global void *out;
+    result_buffers to;
     long panel;  // where it starts in the weights
     long column; // its first
     floatv bias[2];
@@ -67,24 +67,13 @@ INLINE void linear_tile(const linear_params *p, panel_job *job, long first_row, 
     job->next_panel += advance;
     job->next_bytes -= advance;
 
-    const long at = index_of(&p->out, 0, 0, first_row, job->column), left = p->n - job->column;
-    if (p->out.type == TYPE_F32 && left >= STRIP) {
-        UNROLL
-        for (int i = 0; i < 2 * ITEM_ROWS; i++) {
-            if (i < 2 * height)
-                storev(sums[i / 2][i % 2], i % 2,
-                       (global float *)job->out + at + i / 2 * p->out.stride[2]);
-        }
-    } else {
-        floatv results[2 * ITEM_ROWS]; // a copy, so that `sums` is never indexed by a variable
-        UNROLL
-        for (int i = 0; i < 2 * ITEM_ROWS; i++)
+    floatv results[2 * ITEM_ROWS]; // a copy, so that `sums` is never indexed by a variable
+    UNROLL
+    for (int i = 0; i < 2 * ITEM_ROWS; i++) {
+        if (i < 2 * height)
             results[i] = sums[i / 2][i % 2];
-        NO_UNROLL
-        for (int i = 0; i < 2 * height; i++)
-            store_lanes(p->out.type, job->out, at + i / 2 * p->out.stride[2] + i % 2 * LANES, 1,
-                        left - i % 2 * LANES, results[i]);
     }
+    store_tile(p, job->to, first_row, job->column, results, height, 2);
 }
 
 // The end of the run of rows from `row` that are keys of one batch item, and not padding.
@@ -100,8 +89,8 @@ OUTLINED void project(long index, ARGUMENTS(linear_params, LINEAR_BUFFERS))
     const long panels = CEIL_DIV(p.n, STRIP), panel = index % panels;
     const long first_row = index / panels * p.tile_rows,
                end_row = min(first_row + p.tile_rows, p.m);
-    panel_job job = {x, weights, out, p.weights_offset + panel * ROUND_UP(p.k, PANEL_STEP) * STRIP,
-                     panel * STRIP};
+    panel_job job = {x, weights, RESULTS,
+                     p.weights_offset + panel * ROUND_UP(p.k, PANEL_STEP) * STRIP, panel * STRIP};
     job.bias[0] = loadv(0, bias + p.bias.offset + job.column);
     job.bias[1] = loadv(1, bias + p.bias.offset + job.column);
     const long panel_bytes = ROUND_UP(p.k, PANEL_STEP) * STRIP * type_size(WEIGHT_TYPE);

@@ -26,7 +26,7 @@ INLINE void fetch_stage(int id, stream *ahead, uint k, int end)
         ahead->weights[n] = *(global const piece *)(ahead->weight_start[n] + (ulong)k * STEP_BYTES);
 }
 
-KERNEL linear_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
+KERNEL linear_gpu(long first_group, LINEAR_ARGUMENTS)
 {
     local float4 slots[2 * SLOT];
     double_buffer staging = {slots, SLOT, 0};
@@ -63,8 +63,8 @@ KERNEL linear_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUF
             column[r] = sums[r * WIDTH + c];
         NO_UNROLL
         for (int r = 0; r < OPAQUE(ITEM_ROWS); r++) {
-            store_results(&p, &tile, bias, out, tile.row + OWN_ROW(r), tile.column + OWN_COLUMN(c),
-                          column[0]);
+            store_results(&p, &tile, bias, RESULTS, tile.row + OWN_ROW(r),
+                          tile.column + OWN_COLUMN(c), column[0]);
             rotate_rows(column, 0);
         }
     }

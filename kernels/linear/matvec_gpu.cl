@@ -38,7 +38,7 @@ INLINE void add_steps(float4 *sums, global const char *const *x, global const ch
     }
 }
 
-KERNEL matvec_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
+KERNEL matvec_gpu(long first_group, LINEAR_ARGUMENTS)
 {
     local float4 parts[PARTS_SIZE];
     const linear_tile tile = locate_tile(&p, GROUP_ID);
@@ -61,5 +61,5 @@ KERNEL matvec_gpu(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUF
     NO_UNROLL
     for (; k < tile.end; k += SLICES * STEPS)
         add_steps(sums, rows, own_weights, k);
-    store_slices(&p, &tile, bias, out, sums, parts);
+    store_slices(&p, &tile, bias, RESULTS, sums, parts);
 }

@@ -5,13 +5,14 @@
 KERNEL pack_blocks(long first_group, ARGUMENTS(pack_params, PACK_BUFFERS))
 {
     const block_layout layout = p.layout;
-    const long output = GROUP_ID / CEIL_DIV(p.blocks, PACK_RUN);
+    const long source_row = GROUP_ID / CEIL_DIV(p.blocks, PACK_RUN),
+               output = p.first_output + source_row * p.output_step;
     const int first = GROUP_ID % CEIL_DIV(p.blocks, PACK_RUN) * PACK_RUN;
     NO_UNROLL
     for (int block = first + LOCAL_ID; block < min(first + PACK_RUN, p.blocks);
          block += GROUP_SIZE) {
         inner_block inner = {{0}};
-        const long row = index_of(&p.matrix, 0, 0, output, 0);
+        const long row = index_of(&p.matrix, 0, 0, source_row, 0);
         if (is_float(p.matrix.type)) {
             float values[32];
             NO_UNROLL

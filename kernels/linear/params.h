@@ -17,18 +17,46 @@ HOST_BUFFERS(matmul_buffers, MATMUL_BUFFERS)
 // Weights are packed as panels [n / width, k, width], with k padded by zeros to this.
 enum { PANEL_STEP = 32 };
 
+// out = activation(sums) * factor + residual. All three are [1, 1, m, columns], with contiguous
+// rows.
 typedef struct {
-    view_params x, out, bias; // x [1, 1, m, k] and out [1, 1, m, n]
-    view_params lengths;      // [1, 1, 1, B]: columns from first_keyed on may skip padding rows
+    view_params out, factor, residual;
+    i32 activation;
+    i32 gated; // 1: each even sum's activation multiplies the next sum, so there are n / 2 columns
+    float softcap; // if positive, softcap * activation(sums / softcap)
+    i32 all_f32;
+} epilogue_params;
+#define RESULT_BUFFERS(X) X(void, out) X(const void, factor) X(const void, residual)
+
+enum { STAGED_INPUTS = 16384 }; // the longest x of one_row.cl
+
+typedef struct {
+    view_params x, bias; // x is [1, 1, m, k]
+    view_params lengths; // [1, 1, 1, B]: columns from first_keyed on may skip padding rows
+    epilogue_params epilogue;
+    norm_params norm; // of x, for a kernel that stages it
     i64 weights_offset;
-    i64 m, n, k;
+    i64 m, n, k; // k is `inputs`, rounded up to the kernel's step
     i64 first_keyed, item_rows;
-    i32 tile_rows; // on a CPU, where they depend on the sizes
-    i32 splits;    // of k, on a GPU; out is then [1, splits, m, n]
+    i32 inputs;
+    i32 tile_rows, run_panels; // of a work-item on a CPU, where they depend on the sizes
+    i32 splits;                // of k, on a GPU; out is then [1, splits, m, n]
 } linear_params;
-#define LINEAR_BUFFERS(X)                                                                          \
-    X(const void, x) X(const void, weights) X(const float, bias) X(void, out) X(const int, lengths)
+#define LINEAR_INPUTS(X)                                                                           \
+    X(const void, x)                                                                               \
+    X(const void, weights) X(const float, bias) X(const int, lengths) X(const void, norm_weight)   \
+        X(const void, norm_bias)
+#define LINEAR_BUFFERS(X) LINEAR_INPUTS(X) RESULT_BUFFERS(X)
 HOST_BUFFERS(linear_buffers, LINEAR_BUFFERS)
+
+typedef struct {
+    grid_params grid;
+    view_params sums, bias;
+    epilogue_params epilogue;
+    i64 splits;
+} finish_params;
+#define FINISH_BUFFERS(X) X(const float, sums) X(const float, bias) RESULT_BUFFERS(X)
+HOST_BUFFERS(finish_buffers, FINISH_BUFFERS)
 
 // The inner form of a format's blocks; see blocks.cl.
 typedef struct {
@@ -42,11 +70,10 @@ typedef struct {
 #define BLOCK_BYTES(layout) (FACTOR_BYTES(layout) + 4 * (layout).bits)
 #define RECORD_BYTES(layout) (2 * (layout).halves + (layout).blocks * BLOCK_BYTES(layout))
 
-// 32 elements of x as signed bytes. The sums are of each half, times the scale.
+// 32 elements of x as signed bytes. The sums are of each half and of both, times the scale.
 typedef struct {
     i32 words[8];
-    float scale, sums[2];
-    i32 unused;
+    float scale, sums[2], total;
 } x_block;
 
 enum { PACK_RUN = 64 }; // blocks of one work-group
@@ -57,6 +84,7 @@ typedef struct {
     i64 start, panel_bytes; // of the packed weights
     i32 type, width;        // likewise
     i32 k, blocks;
+    i64 first_output, output_step; // where the rows of the matrix go
 } pack_params;
 #define PACK_BUFFERS(X) X(const void, source) X(uchar, weights)
 HOST_BUFFERS(pack_buffers, PACK_BUFFERS)

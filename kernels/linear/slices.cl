@@ -23,12 +23,12 @@ INLINE float4 add_up(local const float4 *parts, int count, int step)
 
 // Adds up the slices' sums[ITEM_ROWS][FOURS], and stores them.
 INLINE void store_slices(const linear_params *p, const linear_tile *tile, global const float *bias,
-                         global void *out, float4 *sums, local float4 *parts)
+                         result_buffers to, float4 *sums, local float4 *parts)
 {
     if (SLICES == 1) {
         NO_UNROLL
         for (int i = 0; i < OPAQUE(ITEM_ROWS * FOURS); i++) {
-            store_results(p, tile, bias, out, tile->row + OWN_FIRST_ROW + i / FOURS,
+            store_results(p, tile, bias, to, tile->row + OWN_FIRST_ROW + i / FOURS,
                           tile->column + OWN_COLUMN + i % FOURS * 4, sums[0]);
             rotate_fours(sums, ITEM_ROWS * FOURS, 0);
         }
@@ -52,7 +52,7 @@ INLINE void store_slices(const linear_params *p, const linear_tile *tile, global
             own[adder * ACROSS] = add_up(own + adder * ACROSS, SLICES / ADDERS, ADDERS * ACROSS);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (adder == 0)
-            store_results(p, tile, bias, out, tile->row + row, tile->column + OWN_COLUMN + 4 * four,
+            store_results(p, tile, bias, to, tile->row + row, tile->column + OWN_COLUMN + 4 * four,
                           add_up(own, ADDERS, ACROSS));
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -86,7 +86,7 @@ INLINE void put_operands(int id, local uint *slot, const stream *ahead, local in
                   ahead->weights[n][1]);
 }
 
-KERNEL linear_matrix(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_BUFFERS))
+KERNEL linear_matrix(long first_group, LINEAR_ARGUMENTS)
 {
     local float4 slots[2 * SLOT];
     local overflows peaks;
@@ -134,7 +134,7 @@ KERNEL linear_matrix(long first_group, DISTINCT_ARGUMENTS(linear_params, LINEAR_
         NO_UNROLL
         for (int n = 0; n < OPAQUE(ROW_SUMS); n++) {
             const int row = wave_row + r * UNIT_ROWS + row_of_sum(wave.lane, n);
-            store_results(&p, &tile, bias, out, tile.row + row,
+            store_results(&p, &tile, bias, RESULTS, tile.row + row,
                           tile.column + wave_column + column_of_sum(wave.lane, n),
                           sums[r * ROW_SUMS] * (MAY_OVERFLOW ? row_scale(peaks[row], 1) : 1));
             rotate_fours(sums + r * ROW_SUMS, ROW_SUMS, 0);

@@ -52,6 +52,7 @@ static const struct {
     {CLA_AMD_MFMA, "cl_amd_media_ops", "OpenCL 1", "gfx94"},
     {CLA_AMD_MFMA, "cl_amd_media_ops", "OpenCL 1", "gfx95"},
     {CLA_AVX2, "AVX2 under PoCL"},
+    {CLA_AVX512, "AVX-512 BW under PoCL"},
     {CLA_AVX_VNNI, "AVX-VNNI under PoCL"},
     {CLA_AVX512_VNNI, "AVX-512 VNNI under PoCL"},
     {CLA_AVX512_BF16, "AVX-512 BF16 under PoCL"},

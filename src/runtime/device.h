@@ -26,8 +26,9 @@ typedef enum {
     CLA_AMD_WMMA_12 = 1 << 14,
     CLA_AMD_MFMA = 1 << 15,
     CLA_INTEL_DPAS = 1 << 16,
-    CLA_EMULATION = 1 << 17, // of one of those in plain OpenCL C; it runs only where it is named
-    CLA_FAST_ARITHMETIC = (1 << 18) - 1 - CLA_EXCHANGES
+    CLA_AVX512 = 1 << 17,
+    CLA_EMULATION = 1 << 18, // of one of those in plain OpenCL C; it runs only where it is named
+    CLA_FAST_ARITHMETIC = (1 << 19) - 1 - CLA_EXCHANGES
 } cla_capability;
 
 // The full profile promises this much, and the largest kernels need it.

@@ -13,6 +13,7 @@ unsigned cla_host_capabilities(void)
     // These also ask whether the system saves the registers.
     const bool avx2 = __builtin_cpu_supports("avx2"), avx512 = __builtin_cpu_supports("avx512bw");
     return (avx2 ? CLA_AVX2 : 0) | (avx2 && eax >> 4 & 1 ? CLA_AVX_VNNI : 0) |
+           (avx512 ? CLA_AVX512 : 0) |
            (avx512 && __builtin_cpu_supports("avx512vnni") ? CLA_AVX512_VNNI : 0) |
            (avx512 && eax >> 5 & 1 ? CLA_AVX512_BF16 : 0);
 }

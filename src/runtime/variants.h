@@ -32,6 +32,7 @@ typedef struct {
     int fewest_rows;             // with fewer, another operation is faster
     int panel_width;             // the layout of the weights
     int alignment;               // bytes at which the rows of x must start, or 0
+    bool stages_x;               // the kernel reads one row of any float type, and can normalise it
 } cla_tile;
 
 // What a tile is fitted to.

@@ -13,6 +13,9 @@ static bool fit_lanes(const cla_fitting *fitting, int lanes, cla_tile *tile)
 {
     tile->lanes = lanes;
     tile->panel_width = tile->tile_columns = fitting->request->panel_width;
+    tile->stages_x = fitting->request->form == CLA_ONE_ROW;
+    if (tile->stages_x)
+        tile->tile_rows = tile->item_rows = 1;
     return tile->panel_width >= lanes;
 }
 
@@ -25,6 +28,22 @@ static bool fit_cpu(const cla_fitting *fitting, cla_tile *tile)
 static bool fit_cpu_dots(const cla_fitting *fitting, cla_tile *tile)
 {
     return fit_lanes(fitting, tile->tile_columns, tile);
+}
+
+// AVX-512 has no instruction that moves signs, which 8-bit codes would need.
+static bool fit_avx512(const cla_fitting *fitting, cla_tile *tile)
+{
+    return fitting->request->stored_dtype != CLATTN_Q8_0 && fit_cpu_dots(fitting, tile);
+}
+
+// With more than a few rows, floats in vectors of 16 are faster than 8-bit codes in half that
+// width.
+static bool fit_avx2(const cla_fitting *fitting, cla_tile *tile)
+{
+    const cla_request *request = fitting->request;
+    return (request->form <= CLA_FEW_ROWS || request->stored_dtype != CLATTN_Q8_0 ||
+            tile->lanes < 16) &&
+           fit_cpu_dots(fitting, tile);
 }
 
 // Slices of k, as in matvec_gpu.cl.
@@ -63,7 +82,8 @@ static bool fit_gpu_dots(const cla_fitting *fitting, cla_tile *tile)
 static const cla_variant variants[] = {
     CPU("blocks_vnni",         CLA_AVX512_VNNI, DOTS("VNNI"),       16, 8, fit_cpu_dots),
     CPU("blocks_avx_vnni",     CLA_AVX_VNNI,    DOTS("AVX_VNNI"),    8, 4, fit_cpu_dots),
-    CPU("blocks_avx2",         CLA_AVX2,        DOTS("AVX2"),        8, 4, fit_cpu_dots),
+    CPU("blocks_avx512",       CLA_AVX512,      DOTS("AVX512"),     16, 8, fit_avx512),
+    CPU("blocks_avx2",         CLA_AVX2,        DOTS("AVX2"),        8, 4, fit_avx2),
     CPU("blocks_sdot",         CLA_ARM_SDOT,    DOTS("SDOT"),        4, 4, fit_cpu_dots),
     CPU("blocks_cpu_unsigned", CLA_EMULATION,   DOTS("EMULATED=1"),  0, 8, fit_cpu),
     CPU("blocks_cpu_signed",   CLA_EMULATION,   DOTS("EMULATED=2"),  0, 4, fit_cpu),
@@ -111,7 +131,9 @@ static void check(cla_call *call, const cla_choice *choice)
 {
     enum { X = 1, BIAS = 3, K = 16 * CLA_BLOCK };
     const int64_t width = choice->tile.panel_width, n = choice->tile.tile_columns + 5,
-                  m = cla_max(choice->tile.tile_rows, choice->tile.item_rows) + 1;
+                  m = choice->tile.stages_x
+                          ? 1
+                          : cla_max(choice->tile.tile_rows, choice->tile.item_rows) + 1;
     cla_projection projection = {
         {.dtype = choice->request.stored_dtype},
         K,
@@ -124,7 +146,7 @@ static void check(cla_call *call, const cla_choice *choice)
                    out = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, m, n), "out"),
                    panels = cla_view_scratch(call, CLATTN_F32,
                                              CLA_SHAPE(1, CEIL_DIV(n, width), K, width), "weight");
-    cla_panels_launch(call, choice, &projection, &x, &out, &(cla_padding){0});
+    cla_panels_launch(call, choice, &projection, &x, NULL, &(cla_results){out}, &(cla_padding){0});
     cla_blocks_unpack(call, &projection, &panels);
     float *weights = cla_allocate(call, (size_t)cla_elements(panels.shape), sizeof(float));
     double *expected = cla_allocate(call, (size_t)(m * n), sizeof(double));

@@ -44,13 +44,16 @@ static pack_params params_of(const cla_projection *projection, const cla_view *m
 // Roughly, for one work-group of one output.
 static const double run_operations = 16.0 * CLA_BLOCK * PACK_RUN;
 
-void cla_blocks_pack(cla_call *call, const cla_projection *projection, const cla_view *source)
+void cla_blocks_pack(cla_call *call, const cla_projection *projection, int64_t first, int step,
+                     const cla_view *source)
 {
     if (!cla_ok(call))
         return;
-    const pack_params params = params_of(projection, source);
+    pack_params params = params_of(projection, source);
+    params.first_output = first;
+    params.output_step = step;
     cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_pack_blocks),
-                                 projection->outputs * CEIL_DIV(params.blocks, PACK_RUN),
+                                 source->shape[2] * CEIL_DIV(params.blocks, PACK_RUN),
                                  run_operations, CLA_PARAMS(params),
                                  CLA_BUFFERS(pack_buffers, .source = source->buffer,
                                              .weights = projection->weights.buffer)});

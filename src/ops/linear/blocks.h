@@ -17,8 +17,10 @@ block_layout cla_block_layout(int32_t dtype);
 // Zeroed 32-bit words [1, panels, records, words of a record], which the caller releases.
 cla_view cla_blocks_create(cla_call *call, const cla_projection *projection);
 
-// `source` is floats [outputs, inputs], or the bytes of stored blocks [outputs, bytes of a row].
-void cla_blocks_pack(cla_call *call, const cla_projection *projection, const cla_view *source);
+// `source` is floats [rows, inputs], or the bytes of stored blocks [rows, bytes of a row]. Its rows
+// become outputs first, first + step and so on.
+void cla_blocks_pack(cla_call *call, const cla_projection *projection, int64_t first, int step,
+                     const cla_view *source);
 
 // `target` is f32 [1, panels, padded inputs, panel_width], of any strides.
 void cla_blocks_unpack(cla_call *call, const cla_projection *projection, const cla_view *target);

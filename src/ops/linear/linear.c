@@ -79,6 +79,30 @@ clattn_status clattn_linear_run(clattn_linear *linear, const clattn_tensor *x,
     return cla_end(&call);
 }
 
+clattn_status clattn_linear_apply(clattn_linear *linear, const clattn_linear_args *args,
+                                  const clattn_sync *sync)
+{
+    cla_call call;
+    clattn_linear_args own;
+    if (!cla_begin_on(&call, linear, sync) || !cla_read(&call, args, &own) ||
+        !cla_known_flags(&call, own.flags, 0, "args->flags") ||
+        !cla_known_flags(&call, own.reserved, 0, "args->reserved") ||
+        !cla_expect_activation(&call, own.activation, "activation"))
+        return cla_end(&call);
+    const cla_view x = cla_bind(&call, &own.x, "x", CLA_IN);
+    const cla_results results = {cla_bind(&call, &own.out, "out", CLA_OUT),
+                                 cla_bind(&call, &own.factor, "factor", CLA_IN | CLA_OPTIONAL),
+                                 cla_bind(&call, &own.residual, "residual", CLA_IN | CLA_OPTIONAL),
+                                 own.activation};
+    if (check_shapes(&call, &linear->projection, &x, &results.out) &&
+        cla_expect_like(&call, &results.factor, &results.out) &&
+        cla_expect_like(&call, &results.residual, &results.out) &&
+        cla_require(&call, !x.buffer || !cla_same_view(&x, &results.out),
+                    "x and out are the same tensor"))
+        cla_project_fused(&call, &linear->projection, &x, NULL, &results);
+    return cla_end(&call);
+}
+
 static bool check_parameters(cla_call *call, const cla_projection *projection,
                              const cla_view *weight, const cla_view *bias)
 {

@@ -28,14 +28,24 @@ cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int
     return panels;
 }
 
-// Kernels read x as f32, or as the projection's own type if they can. Any other is converted.
-static const cla_choice *choose(cla_call *call, cla_projection *projection, int32_t x_dtype,
-                                int64_t rows)
+static cla_request request_for(const cla_call *call, const cla_projection *projection,
+                               int32_t x_dtype, int64_t rows)
 {
     cla_request request = {x_dtype, projection->kind.dtype, .panel_width = projection->panel_width,
                            .fast = projection->kind.math};
     while (rows > most_rows[request.form])
         request.form++;
+    if (request.form == CLA_ONE_ROW && projection->inputs > STAGED_INPUTS &&
+        call->context->shape == CLATTN_KERNEL_SHAPE_CPU)
+        request.form = CLA_FEW_ROWS;
+    return request;
+}
+
+// Kernels read x as f32, or as the projection's own type if they can. Any other is converted.
+static const cla_choice *choose(cla_call *call, cla_projection *projection, int32_t x_dtype,
+                                int64_t rows)
+{
+    cla_request request = request_for(call, projection, x_dtype, rows);
     if (cla_in_blocks(request.stored_dtype)) {
         request.dtype = CLATTN_F32;
         return cla_resolve(call, &projection->kernels[0][request.form], &cla_op_block_linear,
@@ -48,15 +58,25 @@ static const cla_choice *choose(cla_call *call, cla_projection *projection, int3
                        &cla_op_linear, request);
 }
 
+bool cla_panels_stage_x(cla_call *call, cla_projection *projection)
+{
+    const cla_choice *choice = choose(call, projection, CLATTN_F32, 1);
+    return choice && choice->tile.stages_x;
+}
+
 bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows)
 {
     // A CPU decodes the blocks again for every few rows. To a GPU, the traffic matters more.
     if (rows <=
         most_rows[call->context->shape == CLATTN_KERNEL_SHAPE_CPU ? CLA_FEW_ROWS : CLA_SOME_ROWS])
         return true;
-    const cla_choice *choice = projection->kind.math == CLATTN_MATH_FAST
-                                   ? choose(call, projection, CLATTN_F32, rows)
-                                   : NULL;
+    if (projection->kind.math != CLATTN_MATH_FAST)
+        return false;
+    cla_choice first = {.operation = &cla_op_block_linear,
+                        .request = request_for(call, projection, CLATTN_F32, rows)};
+    if (!cla_preview(call->context, &first) || !first.variant->needs)
+        return false;
+    const cla_choice *choice = choose(call, projection, CLATTN_F32, rows);
     return choice && choice->variant->needs;
 }
 
@@ -77,6 +97,8 @@ void cla_panels_prepare(cla_call *call, cla_projection *projection)
                              !cla_panels_read_blocks(call, projection, most_rows[form]);
         choose(call, unpacks ? &floats : projection, projection->kind.x_dtype, most_rows[form]);
     }
+    if (call->context->shape == CLATTN_KERNEL_SHAPE_GPU)
+        cla_kernel_prepare(call, &cla_source_finish_projection);
 }
 
 // For a variant that leaves it to the host: a tile's rows of x stay in a CPU's second-level cache
@@ -98,11 +120,11 @@ static int64_t rows_per_tile(const clattn_context *context, const cla_tile *tile
 // Too few tiles would leave a GPU idle, so they split k. Decoding's kernels do that inside a
 // work-group, which saves the launch that adds the splits up.
 static int64_t splits_of_k(const cla_call *call, const cla_choice *choice, int64_t tiles,
-                           int64_t inputs, const cla_view *out)
+                           int64_t inputs, const int64_t sums[4])
 {
-    if (!choice->tile.tile_rows || out->shape[2] <= most_rows[CLA_FEW_ROWS])
+    if (!choice->tile.tile_rows || sums[2] <= most_rows[CLA_FEW_ROWS])
         return 1;
-    const int64_t fitting = cla_scratch_budget(call) / cla_bytes(CLATTN_F32, out->shape);
+    const int64_t fitting = cla_scratch_budget(call) / cla_bytes(CLATTN_F32, sums);
     return cla_max(cla_min(cla_wanted_groups(call->context, choice->tile.group_size) / tiles,
                            cla_min(inputs / MIN_SPLIT_DEPTH, fitting)),
                    1);
@@ -121,6 +143,8 @@ static int64_t step_of_k(const cla_choice *choice)
 static bool reads_in_place(const cla_choice *choice, cla_view x)
 {
     const int64_t step = step_of_k(choice);
+    if (choice->tile.stages_x)
+        return cla_flatten_rows(&x);
     return !takes_integers(choice) && x.dtype == choice->request.dtype && cla_flatten_rows(&x) &&
            x.shape[3] % step == 0 && (step == 1 || cla_is_aligned(&x));
 }
@@ -128,7 +152,7 @@ static bool reads_in_place(const cla_choice *choice, cla_view x)
 // x as [1, 1, rows, k] in the kernel's type and alignment, with zeros up to that.
 static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cla_view *x)
 {
-    if (takes_integers(choice))
+    if (takes_integers(choice) && !choice->tile.stages_x)
         return cla_quantise_rows(call, x);
     const int64_t *shape = x->shape;
     cla_view rows = *x;
@@ -143,66 +167,84 @@ static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cl
     return rows;
 }
 
+// A kernel that stages x does that once for a run of panels, so there are few runs. An even count
+// fills both of its streams.
+static int64_t panels_per_run(const clattn_context *context, const cla_tile *tile, int64_t panels)
+{
+    enum { RUNS_PER_CORE = 4 };
+    const int64_t runs = (int64_t)RUNS_PER_CORE * context->device.info.compute_units;
+    return tile->stages_x ? ROUND_UP(CEIL_DIV(panels, runs), 2) : 1;
+}
+
 void cla_panels_launch(cla_call *call, const cla_choice *choice, const cla_projection *projection,
-                       const cla_view *x, const cla_view *out, const cla_padding *padding)
+                       const cla_view *x, const cla_norm *norm, const cla_results *results,
+                       const cla_padding *padding)
 {
     const cla_tile *tile = &choice->tile;
     const cla_view rows = readable_rows(call, choice, x);
-    const int64_t m = out->shape[2], k = ROUND_UP(x->shape[3], step_of_k(choice)),
-                  across = CEIL_DIV(projection->outputs, tile->tile_columns),
+    const int64_t m = results->out.shape[2], n = projection->outputs,
+                  k = ROUND_UP(x->shape[3], step_of_k(choice)),
+                  panels = CEIL_DIV(n, tile->tile_columns),
+                  run = panels_per_run(call->context, tile, panels),
                   tile_rows = tile->tile_rows ? tile->tile_rows
-                                              : rows_per_tile(call->context, tile, m, k, across),
-                  tiles = CEIL_DIV(m, tile_rows) * across,
-                  splits = splits_of_k(call, choice, tiles, k, out);
-    const cla_view written =
-        splits == 1 ? *out
-                    : cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, splits, m, out->shape[3]),
-                                       "the parts of a projection");
+                                              : rows_per_tile(call->context, tile, m, k, panels),
+                  tiles = CEIL_DIV(m, tile_rows) * CEIL_DIV(panels, run),
+                  splits = splits_of_k(call, choice, tiles, k, CLA_SHAPE(1, 1, m, n));
+    const cla_results written =
+        splits == 1 ? *results
+                    : (cla_results){cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, splits, m, n),
+                                                     "the parts of a projection")};
     const linear_params params = {cla_view_params(&rows),
-                                  cla_view_params(&written),
                                   cla_view_params(&projection->bias),
                                   cla_view_params(&padding->lengths),
+                                  cla_epilogue_params(&written),
+                                  cla_norm_params(norm),
                                   .weights_offset = projection->weights.offset,
                                   .m = m,
-                                  .n = projection->outputs,
+                                  .n = n,
                                   .k = k,
                                   .first_keyed = padding->first_output,
                                   .item_rows = x->shape[2],
+                                  .inputs = (i32)x->shape[3],
                                   .tile_rows = (i32)tile_rows,
+                                  .run_panels = (i32)run,
                                   .splits = (i32)splits};
-    cla_launch(call,
-               &(cla_work){cla_use(call, choice), tiles * splits,
-                           2.0 * (double)(tile_rows * k * tile->tile_columns) / (double)splits,
-                           CLA_PARAMS(params),
-                           CLA_BUFFERS(linear_buffers, .x = rows.buffer,
-                                       .weights = projection->weights.buffer,
-                                       .bias = projection->bias.buffer, .out = written.buffer,
-                                       .lengths = padding->lengths.buffer)});
+    cla_launch(
+        call,
+        &(cla_work){
+            cla_use(call, choice), tiles * splits,
+            2.0 * (double)(tile_rows * k * tile->tile_columns * run) / (double)splits,
+            CLA_PARAMS(params),
+            CLA_BUFFERS(linear_buffers, .x = rows.buffer, .weights = projection->weights.buffer,
+                        .bias = projection->bias.buffer, .lengths = padding->lengths.buffer,
+                        .norm_weight = norm ? norm->weight.buffer : NULL,
+                        .norm_bias = norm ? norm->bias.buffer : NULL, .out = written.out.buffer,
+                        .factor = written.factor.buffer, .residual = written.residual.buffer)});
     if (splits > 1)
-        cla_sum(call, &written, out);
+        cla_finish_projection(call, &written.out, &(cla_view){0}, results);
 }
 
 void cla_panels_project(cla_call *call, cla_projection *projection, const cla_view *x,
-                        const cla_view *out, const cla_padding *padding)
+                        const cla_norm *norm, const cla_results *results,
+                        const cla_padding *padding)
 {
-    const cla_choice *choice = choose(call, projection, x->dtype, out->shape[2]);
+    const int64_t m = results->out.shape[2];
+    const cla_choice *choice = choose(call, projection, x->dtype, m);
     if (!choice)
         return;
     // A copy of x may have to be made in runs of rows.
-    const int64_t m = out->shape[2],
-                  step = cla_max(cla_scratch_budget(call) /
-                                     (ROUND_UP(x->shape[3], PANEL_STEP) * (int64_t)sizeof(float)),
-                                 1);
+    const int64_t step = cla_max(
+        cla_scratch_budget(call) / (ROUND_UP(x->shape[3], PANEL_STEP) * (int64_t)sizeof(float)), 1);
     cla_view rows = *x;
     if (step >= m || reads_in_place(choice, rows) || !cla_flatten_rows(&rows)) {
-        cla_panels_launch(call, choice, projection, x, out, padding);
+        cla_panels_launch(call, choice, projection, x, norm, results, padding);
         return;
     }
     const int mark = cla_scratch_mark(call);
     for (int64_t first = 0; first < m && cla_ok(call); first += step) {
-        const cla_view source = cla_narrow(rows, 2, first, cla_min(step, m - first)),
-                       target = cla_narrow(*out, 2, first, source.shape[2]);
-        cla_panels_launch(call, choice, projection, &source, &target, &(cla_padding){0});
+        const cla_view source = cla_narrow(rows, 2, first, cla_min(step, m - first));
+        const cla_results target = cla_result_rows(*results, first, source.shape[2]);
+        cla_panels_launch(call, choice, projection, &source, NULL, &target, &(cla_padding){0});
         cla_scratch_rewind(call, mark);
     }
 }
@@ -222,7 +264,7 @@ void cla_check_linear(cla_call *call, const cla_choice *choice)
                                    CLA_SHAPE(1, CEIL_DIV(n, width), K, width)),
         .bias = cla_known_input(call, BIAS, CLATTN_F32,
                                 CLA_SHAPE(1, 1, 1, ROUND_UP(n, CLA_PROJECTION_STEP)))};
-    cla_panels_launch(call, choice, &projection, &x, &out, &(cla_padding){0});
+    cla_panels_launch(call, choice, &projection, &x, NULL, &(cla_results){out}, &(cla_padding){0});
     double *expected = cla_allocate(call, (size_t)(m * n), sizeof(double));
     for (int64_t i = 0; expected && i < m * n; i++) {
         const int64_t row = i / n, column = i % n;

@@ -15,9 +15,13 @@ cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int
 // Resolves the kernels for every number of rows.
 void cla_panels_prepare(cla_call *call, cla_projection *projection);
 
-// cla_project(), for an `out` whose rows are evenly spaced. `padding` is required.
+// Whether the kernel for one row can normalise it.
+bool cla_panels_stage_x(cla_call *call, cla_projection *projection);
+
+// cla_project_fused(), for results whose rows are flattened. `padding` is required.
 void cla_panels_project(cla_call *call, cla_projection *projection, const cla_view *x,
-                        const cla_view *out, const cla_padding *padding);
+                        const cla_norm *norm, const cla_results *results,
+                        const cla_padding *padding);
 
 // Whether a kernel should multiply this many rows by the projection's blocks as they are.
 bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows);
@@ -27,7 +31,8 @@ cla_projection cla_panels_of_floats(const cla_projection *projection);
 
 // The same as cla_panels_project(), with a given kernel.
 void cla_panels_launch(cla_call *call, const cla_choice *choice, const cla_projection *projection,
-                       const cla_view *x, const cla_view *out, const cla_padding *padding);
+                       const cla_view *x, const cla_norm *norm, const cla_results *results,
+                       const cla_padding *padding);
 
 // See cla_operation::check.
 void cla_check_linear(cla_call *call, const cla_choice *choice);

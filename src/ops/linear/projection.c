@@ -48,7 +48,7 @@ void cla_projection_complete(cla_call *call, cla_projection *projection)
     if (cla_in_blocks(projection->kind.dtype))
         cla_blocks_prepare(call, projection);
     if (projection->kind.engine == CLATTN_ENGINE_CLBLAST)
-        cla_kernel_prepare(call, &cla_source_add_dropout);
+        cla_kernel_prepare(call, &cla_source_finish_projection);
     else
         cla_panels_prepare(call, projection);
 }
@@ -90,26 +90,44 @@ bool cla_projection_accepts(cla_call *call, const cla_projection *projection,
 void cla_projection_store(cla_call *call, const cla_projection *projection, const cla_view *weight,
                           const cla_view *bias)
 {
+    if (cla_projection_accepts(call, projection, weight))
+        cla_projection_store_at(call, projection, 0, 1, weight, bias);
+}
+
+// `count` entries of an axis, `step` apart.
+static cla_view every(cla_view view, int axis, int64_t first, int step, int64_t count)
+{
+    view = cla_narrow(view, axis, first, count);
+    view.stride[axis] *= step;
+    return view;
+}
+
+void cla_projection_store_at(cla_call *call, const cla_projection *projection, int64_t first,
+                             int step, const cla_view *weight, const cla_view *bias)
+{
     const int width = projection->panel_width;
-    if (!cla_projection_accepts(call, projection, weight))
-        return;
-    if (cla_present(bias))
-        cla_copy(call, bias, &projection->bias);
-    if (!cla_present(weight))
+    const int64_t rows = weight->shape[2];
+    if (cla_present(bias)) {
+        const cla_view target = every(projection->bias, 3, first, step, bias->shape[3]);
+        cla_copy(call, bias, &target);
+    }
+    if (!cla_ok(call) || !cla_present(weight))
         return;
     if (cla_in_blocks(projection->kind.dtype)) {
-        cla_blocks_pack(call, projection, weight);
+        cla_blocks_pack(call, projection, first, step, weight);
         return;
     }
     if (!width) {
-        cla_copy(call, weight, &projection->weights);
+        const cla_view target = every(projection->weights, 2, first, step, rows);
+        cla_copy(call, weight, &target);
         return;
     }
-    const int64_t whole = projection->outputs / width, rest = projection->outputs % width;
-    const cla_view sources[] = {cla_as_panels(weight, 0, whole, width),
-                                cla_as_panels(weight, whole * width, 1, rest)};
-    const cla_view targets[] = {cla_narrow(projection->weights, 1, 0, whole),
-                                cla_narrow(projection->weights, 1, whole, rest > 0)};
+    const int64_t each = width / step, whole = rows / each, rest = rows % each;
+    const cla_view panels = every(projection->weights, 3, first % width, step, each);
+    const cla_view sources[] = {cla_as_panels(weight, 0, whole, each),
+                                cla_as_panels(weight, whole * each, 1, rest)};
+    const cla_view targets[] = {cla_narrow(panels, 1, first / width, whole),
+                                cla_narrow(panels, 1, first / width + whole, rest > 0)};
     cla_copy(call, &sources[0], &targets[0]);
     cla_copy(call, &sources[1], &targets[1]);
 }
@@ -128,10 +146,10 @@ static int64_t fitting_rows(const cla_call *call, int64_t depth, int64_t outputs
 }
 
 static void project_with_blas(cla_call *call, const cla_projection *projection, const cla_view *x,
-                              const cla_view *out)
+                              const cla_results *results)
 {
     const cla_view weights = cla_input_as(call, &projection->weights, CLATTN_F32, CLA_PACKED);
-    const cla_view bias = cla_narrow(projection->bias, 3, 0, projection->outputs);
+
     cla_view input = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&input);
     const int64_t rows = input.shape[2], depth = weights.shape[3];
@@ -142,12 +160,13 @@ static void project_with_blas(cla_call *call, const cla_projection *projection, 
     const int mark = cla_scratch_mark(call);
     for (int64_t first = 0; first < rows && cla_ok(call); first += step) {
         const int64_t count = cla_min(step, rows - first);
-        const cla_view source = cla_narrow(input, 2, first, count),
-                       target = cla_narrow(*out, 2, first, count);
+        const cla_view source = cla_narrow(input, 2, first, count);
+        const cla_results target = cla_result_rows(*results, first, count);
         const cla_view packed = cla_padded_copy(call, &source, count, depth);
-        const cla_view product = cla_view_scratch(call, CLATTN_F32, target.shape, "a projection");
+        const cla_view product = cla_view_scratch(
+            call, CLATTN_F32, CLA_SHAPE(1, 1, count, projection->outputs), "a projection");
         cla_blas_matmul(call, &packed, &weights, &product, false);
-        cla_add_dropout(call, &product, &bias, NULL, 0, &target);
+        cla_finish_projection(call, &product, &projection->bias, &target);
         cla_scratch_rewind(call, mark);
     }
 }
@@ -184,7 +203,7 @@ static cla_view plain_weights(cla_call *call, const cla_projection *projection)
 // With many rows, unpacking the blocks costs little beside the product, which then has the kernels
 // for floats.
 static void project_unpacked(cla_call *call, const cla_projection *projection, const cla_view *x,
-                             const cla_view *out, const cla_padding *padding)
+                             const cla_results *results, const cla_padding *padding)
 {
     const int mark = cla_scratch_mark(call);
     const int64_t step = outputs_per_run(call, projection);
@@ -203,10 +222,10 @@ static void project_unpacked(cla_call *call, const cla_projection *projection, c
                                  "weight");
             cla_blocks_unpack(call, &run, &floats.weights);
         }
-        const cla_view columns = cla_narrow(*out, 3, first, run.outputs);
+        const cla_results columns = cla_result_columns(*results, first, run.outputs);
         if (floats.panel_width)
             cla_panels_project(
-                call, &floats, x, &columns,
+                call, &floats, x, NULL, &columns,
                 &(cla_padding){padding->lengths, cla_max(padding->first_output - first, 0)});
         else
             project_with_blas(call, &floats, x, &columns);
@@ -214,26 +233,54 @@ static void project_unpacked(cla_call *call, const cla_projection *projection, c
     }
 }
 
+// An optional input of the epilogue as [1, 1, rows, columns].
+static cla_view operand_rows(cla_call *call, const cla_view *view)
+{
+    cla_view rows = cla_input_as(call, view, view->dtype, CLA_EVEN_ROWS);
+    if (cla_present(&rows))
+        cla_flatten_rows(&rows);
+    return rows;
+}
+
+static void project(cla_call *call, cla_projection *projection, const cla_view *x,
+                    const cla_norm *norm, cla_results results, const cla_padding *padding)
+{
+    const cla_view out = results.out;
+    if (!cla_ok(call) || cla_elements(out.shape) == 0)
+        return;
+    const int mark = cla_scratch_mark(call);
+    const cla_view written = results.out = cla_output_as(call, &out, out.dtype, CLA_EVEN_ROWS);
+    cla_flatten_rows(&results.out);
+    results.factor = operand_rows(call, &results.factor);
+    results.residual = operand_rows(call, &results.residual);
+    if (cla_in_blocks(projection->kind.dtype) &&
+        (projection->kind.engine == CLATTN_ENGINE_CLBLAST ||
+         !cla_panels_read_blocks(call, projection, results.out.shape[2])))
+        project_unpacked(call, projection, x, &results, padding);
+    else if (projection->panel_width)
+        cla_panels_project(call, projection, x, norm, &results, padding);
+    else
+        project_with_blas(call, projection, x, &results);
+    cla_deliver(call, &written, &out);
+    cla_scratch_rewind(call, mark);
+}
+
 void cla_project(cla_call *call, cla_projection *projection, const cla_view *x, const cla_view *out,
                  const cla_padding *padding)
 {
-    if (!cla_ok(call) || cla_elements(out->shape) == 0)
-        return;
-    const int mark = cla_scratch_mark(call);
-    const cla_view written = cla_output_as(call, out, out->dtype, CLA_EVEN_ROWS);
-    cla_view results = written;
-    cla_flatten_rows(&results);
-    const cla_padding *skipped = padding ? padding : &(cla_padding){0};
-    if (cla_in_blocks(projection->kind.dtype) &&
-        (projection->kind.engine == CLATTN_ENGINE_CLBLAST ||
-         !cla_panels_read_blocks(call, projection, results.shape[2])))
-        project_unpacked(call, projection, x, &results, skipped);
-    else if (projection->panel_width)
-        cla_panels_project(call, projection, x, &results, skipped);
-    else
-        project_with_blas(call, projection, x, &results);
-    cla_deliver(call, &written, out);
-    cla_scratch_rewind(call, mark);
+    project(call, projection, x, NULL, (cla_results){*out}, padding ? padding : &(cla_padding){0});
+}
+
+bool cla_projection_normalizes(cla_call *call, cla_projection *projection, int64_t rows)
+{
+    return rows == 1 && projection->kind.engine != CLATTN_ENGINE_CLBLAST &&
+           cla_panels_stage_x(call, projection);
+}
+
+void cla_project_fused(cla_call *call, cla_projection *projection, const cla_view *x,
+                       const cla_norm *norm, const cla_results *results)
+{
+    project(call, projection, x, norm, *results, &(cla_padding){0});
 }
 
 void cla_projection_warm_up(cla_call *call, cla_projection *projection)
@@ -247,7 +294,9 @@ void cla_projection_warm_up(cla_call *call, cla_projection *projection)
                            call, dtype, CLA_SHAPE(1, 1, counts[i / 2], projection->outputs), "out");
         cla_zero(call, &x);
         cla_project(call, projection, &x, &out, NULL);
-        cla_sum(call, &out, &out); // as after a split of k, which these sizes need not have
+        // As after a split of k, which these sizes need not have.
+        if (dtype == CLATTN_F32 && call->context->shape == CLATTN_KERNEL_SHAPE_GPU)
+            cla_finish_projection(call, &out, &(cla_view){0}, &(cla_results){out});
         cla_buffer_release(x.buffer);
         cla_buffer_release(out.buffer);
     }

@@ -2,7 +2,8 @@
 #ifndef CLA_PROJECTION_H
 #define CLA_PROJECTION_H
 
-#include "ops/elementwise/elementwise.h"
+#include "ops/block/norm.h"
+#include "ops/linear/epilogue.h"
 #include "ops/operations.h"
 
 // A part of a projection starts at a multiple of this, the widest panel.
@@ -49,6 +50,12 @@ bool cla_projection_accepts(cla_call *call, const cla_projection *projection,
 void cla_projection_store(cla_call *call, const cla_projection *projection, const cla_view *weight,
                           const cla_view *bias);
 
+// Stores a weight's rows, and a bias, as outputs first, first + step and so on. The step is 1 or 2,
+// and `first` is less than that past a multiple of CLA_PROJECTION_STEP. Blocks may also be given as
+// stored: bytes [rows, bytes of a row].
+void cla_projection_store_at(cla_call *call, const cla_projection *projection, int64_t first,
+                             int step, const cla_view *weight, const cla_view *bias);
+
 // Outputs from `first_output` on are keys and values, which nothing reads past an item's length.
 typedef struct {
     cla_view lengths; // i32 [B]
@@ -58,6 +65,13 @@ typedef struct {
 // out [1, B, L, outputs] = x W^T + bias. `padding` may be NULL.
 void cla_project(cla_call *call, cla_projection *projection, const cla_view *x, const cla_view *out,
                  const cla_padding *padding);
+
+// Whether the kernel for this many rows can normalise x on its way in.
+bool cla_projection_normalizes(cla_call *call, cla_projection *projection, int64_t rows);
+
+// cla_project() with an epilogue. `norm` is NULL unless the function above allows one.
+void cla_project_fused(cla_call *call, cla_projection *projection, const cla_view *x,
+                       const cla_norm *norm, const cla_results *results);
 
 // Launches every kernel that cla_project() can use.
 void cla_projection_warm_up(cla_call *call, cla_projection *projection);

@@ -17,6 +17,13 @@ static bool fit_cpu_panels(const cla_fitting *fitting, cla_tile *tile)
     return request->dtype == CLATTN_F32; // it broadcasts x from memory
 }
 
+static bool fit_cpu_matvec(const cla_fitting *fitting, cla_tile *tile)
+{
+    const bool fits = fit_cpu_panels(fitting, tile);
+    tile->tile_rows = tile->item_rows = 1;
+    return fits && fitting->request->form == CLA_ONE_ROW;
+}
+
 static bool fit_cpu_matmul(const cla_fitting *fitting, cla_tile *tile)
 {
     tile->item_rows = fitting->tuning->cpu_tile_height;
@@ -85,6 +92,7 @@ static bool fit_gpu_direct(const cla_fitting *fitting, cla_tile *tile)
 static const cla_variant linear[] = {
     {"linear_avx512_bf16",   0, CPU, CLA_AVX512_BF16, &cla_source_linear_bf16_cpu, "-DBF16_DOT_AVX512",   {.group_size = 1}, cla_fit_avx512_bf16_panels},
     {"linear_emulated_bf16", 0, CPU, CLA_EMULATION,   &cla_source_linear_bf16_cpu, "-DBF16_DOT_EMULATED", {.group_size = 1}, cla_fit_bf16_panels},
+    {"matvec_cpu",        0, CPU, 0, &cla_source_matvec_cpu, "", {.group_size = 1, .stages_x = true}, fit_cpu_matvec},
     {"linear_cpu",        0, CPU, 0, &cla_source_linear_cpu, "", {.group_size = 1}, fit_cpu_panels},
     {"matvec_gpu",        1, GPU, 0, &cla_source_matvec_gpu, "", {.group_size = 128, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, GPU_PANELS}, fit_gpu_matvec},
     {"linear_gpu",        2, GPU, 0, &cla_source_linear_gpu, "", {.group_size = 256, .item_rows = 8, .tile_depth = 16, GPU_PANELS}, fit_gpu_linear},

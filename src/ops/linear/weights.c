@@ -76,7 +76,7 @@ static void build(cla_call *call, const clattn_weights_desc *desc, cla_projectio
     *projection = (cla_projection){
         {.dtype = desc->dtype}, desc->blocks ? desc->inputs : source.shape[3], source.shape[2]};
     cla_projection_allocate(call, projection);
-    cla_blocks_pack(call, projection, &source);
+    cla_blocks_pack(call, projection, 0, 1, &source);
 }
 
 clattn_status clattn_weights_create(clattn_context *context, const clattn_weights_desc *desc,
@@ -122,6 +122,11 @@ cla_view cla_bind_weight(cla_call *call, const clattn_tensor *tensor, const clat
     cla_require(call, packed->context == call->context, "%s was packed on another context", name);
     return (cla_view){.name = name,
                       .shape = {1, 1, packed->projection.outputs, packed->projection.inputs}};
+}
+
+const cla_projection *cla_packed(const clattn_weights *packed)
+{
+    return &packed->projection;
 }
 
 cla_projection cla_projection_share(cla_call *call, const cla_projection_kind *kind,

@@ -16,6 +16,9 @@ bool cla_expect_packed_type(cla_call *call, int32_t dtype, const clattn_weights 
 cla_view cla_bind_weight(cla_call *call, const clattn_tensor *tensor, const clattn_weights *packed,
                          const char *name, int use);
 
+// The weights, without a bias or kernels.
+const cla_projection *cla_packed(const clattn_weights *packed);
+
 // As cla_projection_create(), on the memory of `packed` and in its type.
 cla_projection cla_projection_share(cla_call *call, const cla_projection_kind *kind,
                                     const clattn_weights *packed);

@@ -1,0 +1,65 @@
+// What happens to a projection's sums on their way to memory; see epilogue_params.
+#include "../common/activation.cl"
+#include "../common/formats.cl"
+#include "params.h"
+
+// The arguments of a projection's kernel. The inputs overlap no output, which lets a GPU read them
+// through its faster cache.
+#define LINEAR_ARGUMENTS                                                                           \
+    linear_params p LINEAR_INPUTS(DECLARE_DISTINCT) RESULT_BUFFERS(DECLARE_BUFFER)
+
+typedef struct {
+    global void *out;
+    global const void *factor, *residual;
+} result_buffers;
+#define RESULTS ((result_buffers){out, factor, residual})
+
+// Finishes and stores LANES columns of a row from `column` on, or `count` if that is fewer.
+INLINE void store_finished(const epilogue_params *e, result_buffers to, long split, long row,
+                           long column, long count, floatv values, floatv up)
+{
+#define AT(view) index_of(&e->view, 0, split, row, 0) + column
+    if (e->softcap > 0)
+        values /= e->softcap;
+    values = activate(e->activation, values) * (e->softcap > 0 ? (floatv)e->softcap : up);
+    if (GROUP_SIZE == 1 && e->all_f32 && count >= LANES) {
+        if (e->factor.type != TYPE_ABSENT)
+            values *= loadv_F32(to.factor, AT(factor));
+        if (e->residual.type != TYPE_ABSENT)
+            values += loadv_F32(to.residual, AT(residual));
+        storev_F32(to.out, AT(out), values);
+        return;
+    }
+    if (e->factor.type != TYPE_ABSENT)
+        values *= load_lanes(e->factor.type, to.factor, AT(factor), 1, count);
+    if (e->residual.type != TYPE_ABSENT)
+        values += load_lanes(e->residual.type, to.residual, AT(residual), 1, count);
+    store_lanes(e->out.type, to.out, AT(out), 1, count, values);
+#undef AT
+}
+
+// The same for the sums of outputs from `first` on, of which `count` are real. Gated ones halve.
+INLINE void store_sums(const epilogue_params *e, result_buffers to, long split, long row,
+                       long first, long count, floatv sums, floatv next_sums)
+{
+    store_finished(e, to, split, row, first >> e->gated, count >> e->gated,
+                   e->gated ? (floatv)(sums.even, next_sums.even) : sums,
+                   e->gated ? (floatv)(sums.odd, next_sums.odd) : (floatv)1);
+}
+
+#if GROUP_SIZE == 1
+// Stores sums[rows][vectors], as far as they lie inside.
+OUTLINED void store_tile(const linear_params *p, result_buffers to, long first_row, long first,
+                         const floatv *sums, int rows, int vectors)
+{
+    const epilogue_params e = p->epilogue;
+    const int count = min(p->n - first, (long)vectors * LANES);
+    NO_UNROLL
+    for (int r = 0; r < rows; r++, sums += vectors) {
+        NO_UNROLL
+        for (int v = 0; v * LANES < count; v += 1 + e.gated)
+            store_sums(&e, to, 0, first_row + r, first + v * LANES, count - v * LANES, sums[v],
+                       sums[min(v + 1, vectors - 1)]);
+    }
+}
+#endif
