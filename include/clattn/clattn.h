@@ -15,6 +15,7 @@
 #include "layer.h"
 #include "linear.h"
 #include "model.h"
+#include "paged_cache.h"
 #include "position.h"
 #include "program_cache.h"
 #include "sampling.h"

@@ -10,6 +10,7 @@
 
 #include "attention.h"
 #include "kv_cache.h"
+#include "paged_cache.h"
 #include "position.h"
 #include "weights.h"
 
@@ -89,6 +90,15 @@ typedef struct clattn_layer_args {
      * continue from the length that it had. */
     clattn_kv_cache *cache;
     const int64_t *cache_counts; /**< NULL or `[B]`, as for clattn_kv_cache_append(). */
+    /** In place of `cache`, for self-attention: item `b` of `x` continues `sequences[b]`.
+     *
+     * With `cache_counts` `[S]`, `x` and `out` are instead packed, as one item: `cache_counts[0]`
+     * tokens of `sequences[0]`, then those of the next, and so on. That takes no `valid_lens`,
+     * masks, bias, dropout or `weights`. Nor does a cache with a window, but for masks and a bias
+     * on sequences of one length. */
+    clattn_paged_cache *paged_cache;
+    const int64_t *sequences; /**< `[S]`, distinct. Default: 0 to `S - 1`. */
+    int64_t sequence_count;   /**< `S`. Default `B`. */
 } clattn_layer_args;
 
 /** Compiles the kernels, as clattn_attention_create() does, and copies the weights. */
@@ -109,8 +119,30 @@ CLATTN_API clattn_status clattn_layer_warm_up(clattn_layer *layer);
 CLATTN_API clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch,
                                                    int64_t capacity, clattn_kv_cache **cache);
 
+/** Creates an empty paged cache that fits the layer, and compiles the kernels for it. */
+CLATTN_API clattn_status clattn_layer_create_paged_cache(clattn_layer *layer,
+                                                         const clattn_paged_cache_desc *desc,
+                                                         clattn_paged_cache **cache);
+
+/** Writes a sequence's keys and values to `data`, and their number of bytes to `size`; with `data`
+ * NULL, only that number. With a window, it saves the tokens still in sight. It waits for the
+ * queue. */
+CLATTN_API clattn_status clattn_layer_save_sequence(clattn_layer *layer, clattn_paged_cache *cache,
+                                                    int64_t sequence, void *data, size_t capacity,
+                                                    size_t *size);
+
+/** Replaces a sequence by a saved one, from any device and page size. It waits for the queue, and
+ * takes the new pages before it frees the old: after a failure the sequence is as it was.
+ *
+ * Damaged bytes give CLATTN_BAD_FILE. Another type or shape, too short a window, or a layer whose
+ * key or value for a test token is over 5% away give CLATTN_INVALID_ARGUMENT. So a layer that is
+ * mixed up with another is caught, and a slight change of the weights is not. */
+CLATTN_API clattn_status clattn_layer_restore_sequence(clattn_layer *layer,
+                                                       clattn_paged_cache *cache, int64_t sequence,
+                                                       const void *data, size_t size);
+
 /** Runs the layer. In `scores`, a mask or bias of three dimensions means `[B, Lq or 1, Lk]`. If the
- * run fails, the cache keeps the lengths that it had. */
+ * run fails, the cache keeps the lengths that it had; a full one gives CLATTN_KV_CACHE_FULL. */
 CLATTN_API clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *args,
                                           const clattn_scores *scores, const clattn_sync *sync);
 

@@ -193,7 +193,7 @@ OUTLINED void differentiate(long index, SCORE_ARGUMENTS(backward_params, BACKWAR
     tile_state state;
 
     for (long turn = split * tiles / splits; turn < (split + 1) * tiles / splits; turn++) {
-        const attention_tile tile = locate_tile(forward, pair * splits * tiles + turn);
+        const attention_tile tile = locate_tile(forward, &data, pair * splits * tiles + turn);
         const int strip_count = CEIL_DIV(tile.rows, STRIP);
         int2 keys = NO_KEYS;
         for (int s = 0; s < strip_count; s++) {

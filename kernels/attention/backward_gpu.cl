@@ -208,7 +208,7 @@ KERNEL backward_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(backward_params, 
     const score_data data = SCORE_DATA;
     const int copy = GROUP_ID % p.key_tiles, first_key = p.first_key + copy * TILE_COLUMNS;
     const int2 keys = (int2)(first_key, min(first_key + TILE_COLUMNS, forward->score.keys));
-    attention_tile tile = whole_key_head(&first, GROUP_ID / p.key_tiles);
+    attention_tile tile = whole_key_head(&first, &data, GROUP_ID / p.key_tiles);
     const int2 walk = rows_to_visit(&first, &data, &tile, keys, state.bounds);
 
     const int shown =

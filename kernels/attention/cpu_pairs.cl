@@ -21,7 +21,8 @@ INLINE void stage_key_pairs(const view_params *view, global const void *k,
                             const attention_tile *tile, int2 range, floatv *block)
 {
     long start = key_start(view, tile, range.x);
-    for (int j = 0; j < range.y - range.x; j++, start += view->stride[2]) {
+    for (int j = 0; j < range.y - range.x; j++) {
+        start = j ? next_key_start(view, tile, range.x + j, start) : start;
         prefetch_later_key(view, k, start, HEAD_SIZE);
         UNROLL
         for (int d = 0; d < HEAD_SIZE; d += 2 * LANES)
@@ -38,7 +39,7 @@ INLINE bool stage_value_pairs(const view_params *view, global const void *v,
     intv nonfinite = 0;
     for (int key = range.x; key < range.y; key += 2, block += V_PITCH) {
         const long start = key_start(view, tile, key),
-                   next = start + (key + 1 < range.y ? view->stride[2] : 0);
+                   next = key + 1 < range.y ? next_key_start(view, tile, key + 1, start) : start;
         prefetch_later_key(view, v, start, VALUE_SIZE);
         prefetch_later_key(view, v, next, VALUE_SIZE);
         UNROLL

@@ -21,61 +21,98 @@ typedef struct {
     global const char *row[BLOCK];
 } block_rows;
 
-// Rows from `end` on repeat the one before it.
-INLINE void find_rows(const view_params *view, global const void *data, const attention_tile *tile,
-                      int2 runs, int end, block_rows *block)
+INLINE global const char *row_address(const view_params *view, global const void *data,
+                                      const attention_tile *tile, int2 place)
 {
-    global const char *first =
-        (global const char *)data + key_start(view, tile, 0) * KV_STRIDE_BYTES;
-    const long step = view->stride[2] * KV_STRIDE_BYTES;
-    UNROLL
-    for (int j = 0; j < BLOCK; j++)
-        block->row[j] = first + min(KEY_OF(runs, j), end - 1) * step;
+    return (global const char *)data +
+           index_of(view, place.x, tile->kv_head, place.y, 0) * KV_STRIDE_BYTES;
 }
 
-// A line of K and one of V, in bytes from a block's first rows.
+// Rows from `end` on repeat the one before it.
+INLINE void find_rows(const attention_params *p, global const void *k, global const void *v,
+                      const attention_tile *tile, int2 runs, int end, block_rows *keys,
+                      block_rows *values)
+{
+    UNROLL
+    for (int run = 0; run < BLOCK; run += RUN) {
+        const int first = KEY_OF(runs, run), page_size = tile->keys.pages.size;
+        const int2 place = find_key(&tile->keys, min(first, end - 1));
+        if (first + RUN <= end && (page_size == 0 || place.y + RUN <= page_size)) {
+            UNROLL
+            for (int j = 0; j < RUN; j++) {
+                keys->row[run + j] =
+                    row_address(&p->k, k, tile, place) + j * p->k.stride[2] * KV_STRIDE_BYTES;
+                values->row[run + j] =
+                    row_address(&p->v, v, tile, place) + j * p->v.stride[2] * KV_STRIDE_BYTES;
+            }
+            continue;
+        }
+        NO_UNROLL
+        for (int j = 0; j < RUN; j++) {
+            const int2 own = find_key(&tile->keys, min(first + j, end - 1));
+            keys->row[run + j] = row_address(&p->k, k, tile, own);
+            values->row[run + j] = row_address(&p->v, v, tile, own);
+        }
+    }
+}
+
+// A line of K and one of V, in bytes from a run's first rows.
 typedef struct {
     long k, v;
 } line_pair;
 
-// Half of a block's pairs are prefetched beside its products, and half beside its values.
-#define PHASE_PAIRS (RUN * MOST_LINES)
+// The pairs of one run. The products of a block prefetch the first half of two runs' pairs, and its
+// values the second half.
+#define RUN_PAIRS (RUN * MOST_LINES)
 
-// Line `i` of those that a block prefetches. They start half a run and `margin` lines ahead.
-INLINE long line_ahead(const view_params *view, int row_lines, int apart, int margin, int i)
+INLINE long line_in_run(const view_params *view, int row_lines, int i)
 {
-    const int line = i / 2 * row_lines / MOST_LINES + RUN / 2 * row_lines + margin;
-    return (i % 2 * apart + line / row_lines) * view->stride[2] * KV_STRIDE_BYTES +
-           line % row_lines * LINE;
+    const int line = i * row_lines / MOST_LINES;
+    return line / row_lines * view->stride[2] * KV_STRIDE_BYTES + line % row_lines * LINE;
 }
 
-// Fills pairs[2 * PHASE_PAIRS], for runs that are `apart` keys from each other. V needs no margin,
-// since it is used half a block later than K.
-INLINE void plan_read_ahead(const attention_params *p, int apart, line_pair *pairs)
+INLINE void plan_read_ahead(const attention_params *p, line_pair *pairs)
 {
     NO_UNROLL
-    for (int i = 0; i < 2 * PHASE_PAIRS; i++) {
-        pairs[i].k = line_ahead(&p->k, ROW_LINES(HEAD_SIZE), apart, 16, i);
-        pairs[i].v = line_ahead(&p->v, ROW_LINES(VALUE_SIZE), apart, 0, i);
+    for (int i = 0; i < RUN_PAIRS; i++) {
+        pairs[i].k = line_in_run(&p->k, ROW_LINES(HEAD_SIZE), i);
+        pairs[i].v = line_in_run(&p->v, ROW_LINES(VALUE_SIZE), i);
     }
 }
 
 typedef struct {
-    global const char *k, *v; // the block's first rows
-    const line_pair *pairs;   // [PHASE_PAIRS]
+    global const char *k[2], *v[2]; // where each run will soon be
+    const line_pair *pairs;         // [RUN_PAIRS / 2]
 } read_ahead;
+
+// K is prefetched at least this many lines before its use. V is used half a block later anyway.
+#define K_AHEAD ROUND_UP(CEIL_DIV(24, ROW_LINES(HEAD_SIZE)), RUN)
+
+INLINE read_ahead look_ahead(const attention_params *p, global const void *k, global const void *v,
+                             const attention_tile *tile, int2 runs, const line_pair *pairs)
+{
+    read_ahead ahead = {.pairs = pairs};
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const int first = i ? runs.y : runs.x;
+        ahead.k[i] = row_address(&p->k, k, tile, find_key(&tile->keys, first + K_AHEAD));
+        ahead.v[i] = row_address(&p->v, v, tile, find_key(&tile->keys, first + RUN));
+    }
+    return ahead;
+}
 
 // Prefetches one step's share of the lines, in a phase of `passes` loops with `steps` steps each.
 INLINE void prefetch_ahead(const read_ahead *ahead, int pass, const int passes, uint step,
                            const uint steps)
 {
-    const uint each = CEIL_DIV(PHASE_PAIRS, passes), first = step * each / steps;
-    const line_pair *pairs = ahead->pairs + pass * PHASE_PAIRS / passes;
+    const uint each = CEIL_DIV(RUN_PAIRS, passes), first = step * each / steps;
+    const uint before = RUN_PAIRS % (2 * passes) ? pass * RUN_PAIRS / passes : pass * each;
     UNROLL
     for (uint i = 0; i < 4; i++) {
         if (i * steps < each && first + i < (step + 1) * each / steps) {
-            PREFETCH(ahead->k + pairs[first + i].k);
-            PREFETCH(ahead->v + pairs[first + i].v);
+            const uint turn = before + first + i;
+            PREFETCH(ahead->k[turn % 2] + ahead->pairs[turn / 2].k);
+            PREFETCH(ahead->v[turn % 2] + ahead->pairs[turn / 2].v);
         }
     }
 }

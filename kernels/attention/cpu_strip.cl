@@ -119,7 +119,8 @@ INLINE bool stage_block(const view_params *view, global const void *data,
 {
     intv nonfinite = 0;
     long start = key_start(view, tile, range.x);
-    for (int j = 0; j < range.y - range.x; j++, start += view->stride[2]) {
+    for (int j = 0; j < range.y - range.x; j++) {
+        start = j ? next_key_start(view, tile, range.x + j, start) : start;
         prefetch_later_key(view, data, start, size);
         UNROLL
         for (int d = 0; d < size; d += LANES) {

@@ -253,7 +253,7 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
 {
     const score_data data = SCORE_DATA;
     const score_params *score = &p.score;
-    const attention_tile tile = locate_tile(&p, index);
+    const attention_tile tile = locate_tile(&p, &data, index);
     const uint2 stream_key = score->flags & SCORE_DROPOUT ? dropout_key(&score->dropout) : (uint2)0;
     // Four rows together cost less than three alone, so the third is done twice.
     const int rows = min(tile.rows + (tile.rows % 4 == 3), TILE_ROWS);
@@ -282,15 +282,14 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
     // The two runs cover half of the keys each, except that dropout needs a vector's keys in order.
     const bool in_order = score->flags & SCORE_DROPOUT;
     const int apart = in_order ? RUN : blocks * RUN;
-    line_pair pairs[2 * PHASE_PAIRS];
-    plan_read_ahead(&p, apart, pairs);
+    line_pair pairs[RUN_PAIRS];
+    plan_read_ahead(&p, pairs);
 
     for (int block = 0; block < blocks; block++) {
         const int2 runs = keys.x + block * (in_order ? BLOCK : RUN) + (int2)(0, apart);
         block_rows k_rows, v_rows;
-        find_rows(&p.k, k, &tile, runs, keys.y, &k_rows);
-        find_rows(&p.v, v, &tile, runs, keys.y, &v_rows);
-        read_ahead ahead = {k_rows.row[0], v_rows.row[0], pairs};
+        find_rows(&p, k, v, &tile, runs, keys.y, &k_rows, &v_rows);
+        read_ahead ahead = look_ahead(&p, k, v, &tile, runs, pairs);
 
         FOR_ROWS(multiply_keys, &k_rows);
         NO_UNROLL
@@ -299,7 +298,7 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
                 add_relative_keys(score, relative_keys, &states[r], runs);
             online_softmax(score, &data, stream_key, &states[r], runs);
         }
-        ahead.pairs += PHASE_PAIRS;
+        ahead.pairs += RUN_PAIRS / 2;
         FOR_ROWS(add_values, &v_rows);
         NO_UNROLL
         for (int r = 0; score->flags & SCORE_RELATIVE_VALUES && r < rows; r++)

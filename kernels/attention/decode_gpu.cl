@@ -186,7 +186,7 @@ KERNEL decode_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, A
 
     const attention_params first = keep_params(&p, &state.params);
     const score_data data = SCORE_DATA;
-    const attention_tile tile = longest_tile_first(&first, GROUP_ID);
+    const attention_tile tile = longest_tile_first(&first, &data, GROUP_ID);
     const int rows = tile.rows;
     const int2 keys = begin_rows(&first, &data, &tile, state.rows, state.bounds);
     NO_UNROLL

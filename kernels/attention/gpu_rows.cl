@@ -10,17 +10,15 @@
 
 // A GPU starts work-groups in order, and causal tiles cost more the later their rows are. So the
 // longest go first. That is done among a few key heads at a time, whose keys share the cache.
-INLINE attention_tile longest_tile_first(const attention_params *p, long index)
+INLINE attention_tile longest_tile_first(const attention_params *p, const score_data *data,
+                                         long index)
 {
     enum { TOGETHER = 16 };
-    const int tiles = CEIL_DIV(p->score.group * p->score.queries, TILE_ROWS);
+    const int tiles = KEY_HEAD_TILES(&p->score, TILE_ROWS);
     const long walks = (long)p->score.items * (p->score.heads / p->score.group) * p->splits;
     const long first = index / tiles / TOGETHER * TOGETHER;
     const uint within = index - first * tiles, count = min(walks - first, (long)TOGETHER);
-    attention_tile tile = whole_key_head(p, first + within % count);
-    tile.first_row = (tiles - 1 - within / count) * TILE_ROWS;
-    tile.rows = min(TILE_ROWS, tile.rows - tile.first_row);
-    return tile;
+    return numbered_tile(p, data, first + within % count, tiles - 1 - within / count, TILE_ROWS);
 }
 
 // The rows and options are kept in local memory, and read where they are used. Otherwise compilers
@@ -156,7 +154,10 @@ INLINE int2 begin_rows(const attention_params *p, const score_data *data,
     return group_range(shown, bounds + 2);
 }
 
-// Some rows of a tensor: those that `starts` lists, or evenly spaced keys.
+// A program for pages serves nothing else, so that dense keys pay nothing for them.
+#define IN_PAGES (OPTIONS & SCORE_PAGED)
+
+// Some rows of a tensor: those that `starts` lists, or neighbouring keys.
 typedef struct {
     int type, size; // constants
     bool aligned, listed;
@@ -164,36 +165,49 @@ typedef struct {
     local const long *starts;
     int step, count;  // later keys repeat the last one
     int first_column; // of a product that takes only some
+    key_map map;      // in pages, `data` is the key head's part of the first page
+    long page_step;
+    int first_key;
 } operand;
 
 INLINE operand key_operand(const view_params *view, global const void *data, int size, bool aligned,
                            const attention_tile *tile, int2 keys)
 {
+    const long start =
+        IN_PAGES ? index_of(view, 0, tile->kv_head, 0, 0) : key_start(view, tile, keys.x);
     const operand rows = {KV_TYPE,
                           size,
                           aligned,
                           false,
-                          (global const char *)data +
-                              key_start(view, tile, keys.x) * KV_STRIDE_BYTES,
+                          (global const char *)data + start * KV_STRIDE_BYTES,
                           .step = view->stride[2],
-                          .count = keys.y - keys.x};
+                          .count = keys.y - keys.x,
+                          .map = tile->keys,
+                          .page_step = view->stride[0],
+                          .first_key = keys.x};
     return rows;
 }
 
-// The host sees to it that offsets among one block of keys fit 32 bits. `inside` is a constant that
-// says that the column exists.
+// The host sees to it that offsets among one block of dense keys fit 32 bits.
+INLINE global const char *key_address(const operand *from, int row, int column)
+{
+    const int bytes = stride_bytes(from->type);
+    row = min(row, from->count - 1);
+    if (!IN_PAGES)
+        return from->data + (uint)(row * from->step + column) * bytes;
+    const int2 place = find_in_pages(&from->map, from->first_key + row);
+    return from->data + (place.x * from->page_step + (long)place.y * from->step + column) * bytes;
+}
+
+// `inside` is a constant that says that the column exists.
 INLINE piece fetch_piece(const operand *from, int row, int column, bool inside)
 {
-    const int bytes = type_size(from->type), count = inside ? 8 : from->size - column;
+    const int count = inside ? 8 : from->size - column;
     if (from->type == TYPE_Q8_0)
-        return count > 0
-                   ? load_q8_piece(from->data + (uint)(min(row, from->count - 1) * from->step),
-                                   from->size, column)
-                   : (piece)0;
+        return count > 0 ? load_q8_piece(key_address(from, row, 0), from->size, column) : (piece)0;
     if (from->listed)
-        return load_piece(from->type, from->data + (from->starts[row] + column) * bytes, count,
+        return load_piece(from->type,
+                          from->data + (from->starts[row] + column) * type_size(from->type), count,
                           from->aligned);
-    return load_piece(from->type,
-                      from->data + (uint)(min(row, from->count - 1) * from->step + column) * bytes,
-                      count, from->aligned);
+    return load_piece(from->type, key_address(from, row, column), count, from->aligned);
 }

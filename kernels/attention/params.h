@@ -2,7 +2,7 @@
 #ifndef CLATTN_ATTENTION_PARAMS_H
 #define CLATTN_ATTENTION_PARAMS_H
 
-#include "../common/params.h"
+#include "places.h"
 
 enum {
     SCORE_LENGTHS = 1 << 0,
@@ -21,18 +21,21 @@ enum {
     SCORE_SINKS = 1 << 13,
     SCORE_DROPOUT = 1 << 14,
     SCORE_UNIFORM = 1 << 15,
+    SCORE_PACKED = 1 << 16, // see place_params for these two
+    SCORE_PAGED = 1 << 17,
     // The options that look at each score; the others only bound a row's range of keys.
     SCORE_PER_ELEMENT = SCORE_KEY_MASK | SCORE_KEEP | SCORE_IGNORE | SCORE_BIAS | SCORE_ALIBI |
                         SCORE_T5 | SCORE_SOFTCAP,
-    // Kernels are compiled with and without each of these two sets; see OPTIONS in tile.cl.
+    // Kernels are compiled with and without SCORE_PAGED and these; see OPTIONS in tile.cl.
     SCORE_RARE = (SCORE_PER_ELEMENT & ~SCORE_KEY_MASK) | SCORE_DROPOUT,
     SCORE_SHAW = SCORE_RELATIVE_KEYS | SCORE_RELATIVE_VALUES,
-    SCORE_ALL = 2 * SCORE_UNIFORM - 1
+    SCORE_ALL = 2 * SCORE_PAGED - 1
 };
 
 typedef struct {
     view_params lengths, key_mask, keep, ignore, bias; // each broadcast to [B, H, Lq, Lk]
     i64 slopes, relative_keys, relative_values, sinks; // offsets of packed f32 tables
+    place_params places;
     dropout_params dropout;
     i32 flags;
     i32 first_item; // of the whole batch, when this is a slice of it
@@ -42,18 +45,19 @@ typedef struct {
     float scale, softcap;
     i32 span_end; // the column of spans that has the lengths after this step
 } score_params;
-// spans [B, 2] has each item's length in a KV cache, before this step and after it.
 #define SCORE_BUFFERS(X)                                                                           \
     X(const int, lengths)                                                                          \
     X(const int, spans)                                                                            \
-    X(const uchar, key_mask)                                                                       \
-    X(const uchar, keep)                                                                           \
-    X(const uchar, ignore)                                                                         \
-    X(const float, bias)                                                                           \
-    X(const float, slopes)                                                                         \
-    X(const float, t5_by_distance)                                                                 \
-    X(const float, relative_keys) X(const float, relative_values) X(const float, sinks)
+    X(const int, starts)                                                                           \
+    X(const int, key_places) X(const uchar, key_mask) X(const uchar, keep) X(const uchar, ignore)  \
+        X(const float, bias) X(const float, slopes) X(const float, t5_by_distance)                 \
+            X(const float, relative_keys) X(const float, relative_values) X(const float, sinks)
 HOST_BUFFERS(score_buffers, SCORE_BUFFERS)
+
+// The tiles that the rows of one key head take. Some stay empty between packed sequences.
+#define KEY_HEAD_TILES(score, tile_rows)                                                           \
+    (((score)->group * (score)->queries - 1) / (tile_rows) +                                       \
+     ((score)->flags & SCORE_PACKED ? (score)->places.sequences : 1))
 
 // For a kernel that takes the score buffers before its own.
 #define HOST_SCORE_BUFFERS(name, LIST) HOST_STRUCT(name, score_buffers score;, LIST)
@@ -65,8 +69,9 @@ typedef struct {
     i32 splits;       // of each row's keys
     i32 tile_rows;    // of the group * Lq rows that share a key head
     i32 value_size;
-    i32 wants_totals; // each row's maximum and sum, [splits, B, H, Lq]
-    i32 aligned;      // every row of the inputs starts at a multiple of 16 bytes
+    i32 wants_totals;           // each row's maximum and sum, [splits, B, H, Lq]
+    i32 aligned;                // every row of the inputs starts at a multiple of 16 bytes
+    i32 fewest_rows, most_rows; // a packed sequence with more or fewer is another launch's
     i32 unused;
 } attention_params;
 #define ATTENTION_BUFFERS(X)                                                                       \
@@ -121,6 +126,14 @@ HOST_SCORE_BUFFERS(softmax_backward_buffers, SOFTMAX_BACKWARD_BUFFERS)
 HOST_SCORE_BUFFERS(distance_buffers, DISTANCE_BUFFERS)
 #define CLEAR_UNSEEN_BUFFERS(X) X(const float, weights) X(float, values)
 HOST_BUFFERS(clear_unseen_buffers, CLEAR_UNSEEN_BUFFERS)
+
+typedef struct {
+    grid_params grid; // [B, G, Lk, size]
+    score_params score;
+    view_params pool, target;
+} gather_params;
+#define GATHER_BUFFERS(X) X(const void, pool) X(float, target)
+HOST_SCORE_BUFFERS(gather_buffers, GATHER_BUFFERS)
 
 typedef struct {
     i32 buckets, heads, max_distance, two_sided;

@@ -68,13 +68,20 @@ INLINE long first_row_start(const attention_params *p, const view_params *view,
                             const attention_tile *tile)
 {
     return index_of(view, tile->item, tile->kv_head * p->score.group,
-                    tile->first_row / p->score.group, 0);
+                    tile->own.first_query + tile->first_row / p->score.group, 0);
+}
+
+OUTLINED attention_tile next_tile(const attention_params *p, const score_data *data, long index)
+{
+    const long tiles = (long)p->score.items * (p->score.heads / p->score.group) * p->splits *
+                       KEY_HEAD_TILES(&p->score, p->tile_rows);
+    return locate_tile(p, data, min(index + 1, tiles - 1));
 }
 
 OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUFFERS))
 {
     const score_data data = SCORE_DATA;
-    const attention_tile tile = locate_tile(&p, index);
+    const attention_tile tile = locate_tile(&p, &data, index);
     const int strip_count = CEIL_DIV(tile.rows, STRIP);
     strip_state strips[STRIPS];
     floatv k_block[TILE_COLUMNS * K_PITCH], v_block[CEIL_DIV(TILE_COLUMNS, PER_WORD) * V_PITCH],
@@ -109,7 +116,7 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
 
         // After the last block come this tile's output and, most likely, the next tile's inputs.
         const bool last = start + TILE_COLUMNS >= keys.y;
-        const attention_tile next = last ? locate_tile(&p, index + 1) : tile;
+        const attention_tile next = last ? next_tile(&p, &data, index) : tile;
         const int next_key = last ? 0 : start + TILE_COLUMNS;
         prefetch_queue next_keys = {{cursor_at(&p.k, k, key_start(&p.k, &next, next_key)),
                                      cursor_at(&p.v, v, key_start(&p.v, &next, next_key))},

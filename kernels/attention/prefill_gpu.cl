@@ -119,7 +119,7 @@ KERNEL prefill_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, 
 
     const attention_params first = keep_params(&p, &state.params);
     const score_data data = SCORE_DATA;
-    const attention_tile tile = longest_tile_first(&first, GROUP_ID);
+    const attention_tile tile = longest_tile_first(&first, &data, GROUP_ID);
     const int2 keys = begin_rows(&first, &data, &tile, state.rows, state.bounds);
     if (id < TILE_ROWS) {
         const score_row row = read_row(state.rows + id);

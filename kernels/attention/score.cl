@@ -4,6 +4,7 @@
 // the lanes with one key, or many keys with one row.
 #include "../common/philox.cl"
 #include "params.h"
+#include "places.cl"
 
 // As those of lanes.cl, with the score buffers first.
 #define SCORE_ARGUMENTS(params, LIST) ARGUMENTS(params, SCORE_BUFFERS) LIST(DECLARE_BUFFER)
@@ -12,17 +13,19 @@
 #define PASS_SCORE_ARGUMENTS(LIST) PASS_ARGUMENTS(SCORE_BUFFERS) LIST(NAME_BUFFER)
 
 typedef struct {
-    global const int *lengths, *spans;
+    global const int *lengths, *spans, *starts, *key_places;
     global const uchar *key_mask, *keep, *ignore;
     global const float *bias, *slopes, *t5_by_distance, *sinks;
 } score_data;
 
 #define SCORE_DATA                                                                                 \
     {                                                                                              \
-        lengths, spans, key_mask, keep, ignore, bias, slopes, t5_by_distance, sinks                \
+        lengths, spans, starts, key_places, key_mask, keep, ignore, bias, slopes, t5_by_distance,  \
+            sinks                                                                                  \
     }
 
-// One query of one head. Lengths, causality and windows leave it the keys in [first, end).
+// One query of one head; `query` counts through all packed sequences, and keys only through its
+// own. Lengths, causality and windows leave it the keys in [first, end).
 typedef struct {
     int item, head, query, position, first, end;
 } score_row;
@@ -32,22 +35,46 @@ typedef struct {
     intv head, query, position, first, end;
 } score_rows;
 
+// The part of a batch item that is attended alone: all of it, or a packed sequence.
+typedef struct {
+    int first_query, queries, keys;
+} sequence;
+
+// How many of a sequence's `keys` its length and its cache leave.
+INLINE int valid_keys(const score_params *p, const score_data *data, int item, int query, int keys)
+{
+    if (p->flags & SCORE_LENGTHS)
+        keys = clamp(data->lengths[index_of(&p->lengths, item, 0, query, 0)], 0, keys);
+    if (p->flags & SCORE_SPAN_END)
+        keys = min(keys, data->spans[p->places.spans + 2l * (p->first_item + item) + p->span_end]);
+    return keys;
+}
+
+INLINE score_row row_in_sequence(const score_params *p, const score_data *data, const sequence *own,
+                                 int item, int head, int query)
+{
+    score_row row = {item,
+                     head,
+                     own->first_query + query,
+                     query + p->offset,
+                     0,
+                     valid_keys(p, data, item, query, own->keys)};
+    if (p->flags & SCORE_SPAN_START)
+        row.position +=
+            data->spans[p->places.spans + 2l * (p->first_item + item) + 1 - p->span_end];
+    if (p->flags & SCORE_OFFSET_END)
+        row.position = row.end - own->queries + query;
+    row.first = (int)clamp((long)row.position - p->window_left, 0l, (long)own->keys);
+    row.end = (int)clamp((long)row.position + p->window_right + 1, 0l, (long)row.end);
+    return row;
+}
+
+// For a kernel that gets no packed sequences.
 INLINE score_row describe_row(const score_params *p, const score_data *data, int item, int head,
                               int query)
 {
-    score_row row = {item, head, query, query + p->offset, 0, p->keys};
-    const long span = 2 * (long)(p->first_item + item);
-    if (p->flags & SCORE_LENGTHS)
-        row.end = clamp(data->lengths[index_of(&p->lengths, item, 0, query, 0)], 0, row.end);
-    if (p->flags & SCORE_SPAN_END)
-        row.end = min(row.end, data->spans[span + p->span_end]);
-    if (p->flags & SCORE_SPAN_START)
-        row.position += data->spans[span + 1 - p->span_end];
-    if (p->flags & SCORE_OFFSET_END)
-        row.position = row.end - p->queries + query;
-    row.first = (int)clamp((long)row.position - p->window_left, 0l, (long)p->keys);
-    row.end = (int)clamp((long)row.position + p->window_right + 1, 0l, (long)row.end);
-    return row;
+    const sequence whole = {0, p->queries, p->keys};
+    return row_in_sequence(p, data, &whole, item, head, query);
 }
 
 INLINE score_rows in_every_lane(const score_row *row)

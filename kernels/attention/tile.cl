@@ -3,6 +3,8 @@
 // The query heads that share a key head are folded into one list of group * Lq rows, query-major,
 // so that each read of K and V serves all of them and a tile's rows have nearby positions.
 //
+// Packed sequences count as batch items, of tensors whose first axis has a stride of 0.
+//
 //   HEAD_SIZE, VALUE_SIZE  D and Dv
 //   Q_TYPE, KV_TYPE        how q, and k and v, are stored
 //   OPTIONS                the score flags that the program has code for
@@ -15,38 +17,81 @@
 
 typedef struct {
     int item, kv_head, split;
-    int first_row, rows;
+    int first_row, rows; // a tile of a packed sequence may have none
+    sequence own;
+    key_map keys;
 } attention_tile;
 
+INLINE void enter_item(const score_params *p, const score_data *data, int item,
+                       attention_tile *tile)
+{
+    const place_params *places = &p->places;
+    int2 queries = (int2)(0, p->queries), keys = (int2)(0, p->keys);
+    if (p->flags & SCORE_PACKED) {
+        queries = packed_rows(data->starts + places->starts, item, p->queries);
+        queries.x = min(queries.x, p->queries - 1); // an empty tile still reads a row
+        if (!(p->flags & SCORE_PAGED))
+            keys = packed_rows(data->key_places + places->key_places, item, p->keys);
+    }
+    const sequence own = {queries.x, queries.y, keys.y};
+    tile->item = item;
+    tile->first_row = 0;
+    tile->rows = p->group * own.queries;
+    tile->own = own;
+    tile->keys = paged_keys(places, data->key_places, p->first_item + item);
+    tile->keys.pages.size = p->flags & SCORE_PAGED ? places->pages.size : 0;
+    tile->keys.item = item;
+    tile->keys.first_key = keys.x;
+}
+
 // One split of all the rows of a key head. `index` counts through [B, G, splits].
-INLINE attention_tile whole_key_head(const attention_params *p, long index)
+INLINE attention_tile whole_key_head(const attention_params *p, const score_data *data, long index)
 {
     const int kv_heads = p->score.heads / p->score.group;
-    const attention_tile tile = {index / p->splits / kv_heads, index / p->splits % kv_heads,
-                                 index % p->splits, 0, p->score.group * p->score.queries};
+    attention_tile tile = {.kv_head = index / p->splits % kv_heads, .split = index % p->splits};
+    enter_item(&p->score, data, index / p->splits / kv_heads, &tile);
     return tile;
 }
 
-INLINE attention_tile locate_tile(const attention_params *p, long index)
+// Tile `number` of that.
+INLINE attention_tile numbered_tile(const attention_params *p, const score_data *data, long index,
+                                    int number, int tile_rows)
 {
-    const int tiles = CEIL_DIV(p->score.group * p->score.queries, p->tile_rows);
+    const score_params *score = &p->score;
+    attention_tile tile = whole_key_head(p, data, index);
+    if (score->flags & SCORE_PACKED) {
+        global const int *starts = data->starts + score->places.starts;
+        const numbering tiles = {score->queries, score->group, tile_rows, 1};
+        enter_item(score, data, find_sequence(starts, score->places.sequences, &tiles, number),
+                   &tile);
+        number -= first_number(starts, tile.item, &tiles);
+        if (number < 0 || number >= CEIL_DIV(tile.rows, tile_rows) || tile.rows < p->fewest_rows ||
+            tile.rows > p->most_rows)
+            number = tile.rows = 0;
+    }
+    tile.first_row = number * tile_rows;
+    tile.rows = min(tile_rows, tile.rows - tile.first_row);
+    return tile;
+}
+
+INLINE attention_tile locate_tile(const attention_params *p, const score_data *data, long index)
+{
+    const int tiles = KEY_HEAD_TILES(&p->score, p->tile_rows);
     // Causal tiles cost more the later they come. Taking them from both ends in turn gives any run
     // of groups the same cost, however the driver deals them out.
     const int turn = index % tiles;
-    attention_tile tile = whole_key_head(p, index / tiles);
-    tile.first_row = (turn % 2 ? turn / 2 : tiles - 1 - turn / 2) * p->tile_rows;
-    tile.rows = min(p->tile_rows, tile.rows - tile.first_row);
-    return tile;
+    return numbered_tile(p, data, index / tiles, turn % 2 ? turn / 2 : tiles - 1 - turn / 2,
+                         p->tile_rows);
 }
 
 // Row `r` of the tile. Rows past its end repeat the last one, so they need no checks until stored.
 INLINE score_row tile_row(const attention_params *p, const score_data *data,
                           const attention_tile *tile, int r)
 {
-    const int row = tile->first_row + min(r, tile->rows - 1);
-    return describe_row(&p->score, data, tile->item,
-                        tile->kv_head * p->score.group + row % p->score.group,
-                        row / p->score.group);
+    const int row = tile->first_row + max(min(r, tile->rows - 1), 0);
+    return row_in_sequence(&p->score, data, &tile->own, tile->item,
+                           tile->kv_head * p->score.group + row % p->score.group,
+                           row / p->score.group);
 }
 
 INLINE long row_start(const view_params *view, const score_row *row)
@@ -56,7 +101,14 @@ INLINE long row_start(const view_params *view, const score_row *row)
 
 INLINE long key_start(const view_params *view, const attention_tile *tile, int key)
 {
-    return index_of(view, tile->item, tile->kv_head, key, 0);
+    const int2 place = find_key(&tile->keys, key);
+    return index_of(view, place.x, tile->kv_head, place.y, 0);
+}
+
+// The same for the key after the one at `start`.
+INLINE long next_key_start(const view_params *view, const attention_tile *tile, int key, long start)
+{
+    return tile->keys.pages.size ? key_start(view, tile, key) : start + view->stride[2];
 }
 
 #define NO_KEYS ((int2)(INT_MAX, 0))
@@ -98,7 +150,8 @@ INLINE score_row row_at(const score_params *p, long index)
 
 INLINE long totals_index(const score_params *p, int split, const score_row *row)
 {
-    return (((long)split * p->items + row->item) * p->heads + row->head) * p->queries + row->query;
+    const int item = p->flags & SCORE_PACKED ? 0 : row->item;
+    return (((long)split * p->items + item) * p->heads + row->head) * p->queries + row->query;
 }
 
 // As close_row(), and leaves the totals for the kernels that combine splits and fill empty rows.

@@ -1,22 +1,76 @@
-// All that lies between a layer's projections and its attention over a KV cache: it rotates q in
-// place, appends the rotated k and v to the cache, and moves the cache's lengths on.
+// All that lies between a layer's projections and its attention: it normalises and rotates the
+// heads of q and k, stores k and v in a KV cache if there is one, and moves a dense cache's lengths
+// on. Without a norm, a tensor may be its own target.
 //
 // A row of the grid is one token and a chunk of its query heads, or of its key heads, which share a
 // sine and cosine. Its columns are pairs, and also cover what is copied as it is. A block of a
 // q8_0 cache is rounded as a whole, by the work-item whose pair is half of its first column.
+#include "../attention/places.cl"
 #include "../common/grid.cl"
 #include "../common/q8_rows.cl"
 #include "rotation.cl"
 
-INLINE void copy_columns(const view_params *from, global const void *source, const view_params *to,
-                         global void *target, const grid_row *at, int head, long slot, long first,
-                         int size, long step)
+// One head of one token, with its norm if it has one.
+typedef struct {
+    global const void *data;
+    long start;
+    int type, size;
+    bool normed;
+    global const float *weights;
+    float factor, added; // column d is multiplied by factor * (weights[d] + added)
+} head_row;
+
+INLINE head_row find_head(const append_params *p, const view_params *view, global const void *data,
+                          const grid_row *at, int head, int size, bool normed,
+                          global const float *weights)
+{
+    head_row row = {data,       index_of(view, at->i0, head, at->i1, 0),
+                    view->type, size,
+                    normed,     weights,
+                    1,          p->norm_addend};
+    if (normed) {
+        floatv squares = 0;
+        NO_UNROLL
+        for (int d = 0; d < size; d += LANES) {
+            const floatv x = load_lanes(row.type, data, row.start + d, 1, size - d);
+            squares += x * x;
+        }
+        row.factor = 1 / sqrt(lane_sum(squares) / size + p->epsilon);
+    }
+    return row;
+}
+
+INLINE floatv read_columns(const head_row *row, long column)
+{
+    const long count = row->size - column;
+    const floatv x = load_lanes(row->type, row->data, row->start + column, 1, count);
+    if (!row->normed)
+        return x;
+    return x * row->factor * (load_lanes(TYPE_F32, row->weights, column, 1, count) + row->added);
+}
+
+INLINE void copy_columns(const head_row *row, int type, global void *target, long start, long first,
+                         long step)
 {
     NO_UNROLL
-    for (long column = first; column < size; column += step)
-        store_lanes(to->type, target, index_of(to, at->i0, head, slot, column), 1, size - column,
-                    load_lanes(from->type, source, index_of(from, at->i0, head, at->i1, column), 1,
-                               size - column));
+    for (long column = first; column < row->size; column += step)
+        store_lanes(type, target, start + column, 1, row->size - column, read_columns(row, column));
+}
+
+// This work-item's share of a head of q or k: its pairs, and every step-th vector after the pairs.
+INLINE void rotate_head(const head_row *row, const rotation *turn, long pair, int type,
+                        global void *target, long start, long step)
+{
+    if (pair < turn->pairs) {
+        column_pairs x = read_pairs(turn, pair, row->type, row->data, row->start, 1);
+        if (row->normed) {
+            const column_pairs weights = read_pairs(turn, pair, TYPE_F32, row->weights, 0, 1);
+            x.a = x.a * row->factor * (weights.a + row->added);
+            x.b = x.b * row->factor * (weights.b + row->added);
+        }
+        write_rotated(turn, pair, x, type, target, start, 1);
+    }
+    copy_columns(row, type, target, start, 2 * turn->pairs + pair, step);
 }
 
 // The rotation of one block's columns. The first of a pair has its sine negated.
@@ -46,27 +100,65 @@ INLINE void find_block_angles(block_rotation *turn, const append_params *p,
     NO_UNROLL
     for (int i = 0; i < Q8_BLOCK / LANES; i++) {
         const floatv angles = loadv(i, turn->sine);
-        storev(cospi(angles), i, turn->cosine);
-        storev(sinpi(angles), i, turn->sine);
+        storev(p->amplitude * cospi(angles), i, turn->cosine);
+        storev(p->amplitude * sinpi(angles), i, turn->sine);
     }
 }
 
-// Rounds the block at column `first` of the row at source[start], after its rotation if `rotates`.
-INLINE void append_block(const block_rotation *turn, const bool rotates, int type,
-                         global const void *source, long start, global char *row, int size,
-                         int first)
+// Rounds the row's block at column `first`, after its rotation if it `rotates`.
+INLINE void append_block(const head_row *row, const block_rotation *turn, const bool rotates,
+                         global char *target, int first)
 {
-    if (first >= size)
+    if (first >= row->size)
         return;
     float values[Q8_BLOCK];
     NO_UNROLL
     for (int i = 0; i < Q8_BLOCK; i += LANES)
-        storev(load_lanes(type, source, start + first + i, 1, size - first - i), 0, values + i);
+        storev(read_columns(row, first + i), 0, values + i);
     NO_UNROLL
-    for (int i = 0; rotates && i < min(turn->columns - first, (int)Q8_BLOCK); i++)
-        values[i] = values[i] * turn->cosine[i] +
-                    load_float(type, source, start + turn->partner[i]) * turn->sine[i];
-    store_q8_block(row, size, first, values);
+    for (int i = 0; rotates && i < min(turn->columns - first, (int)Q8_BLOCK); i++) {
+        const int column = turn->partner[i];
+        float partner = load_float(row->type, row->data, row->start + column);
+        if (row->normed)
+            partner = partner * row->factor * (row->weights[column] + row->added);
+        values[i] = values[i] * turn->cosine[i] + partner * turn->sine[i];
+    }
+    store_q8_block(target, row->size, first, values);
+}
+
+typedef struct {
+    long position;
+    int2 place; // of its key and value in their targets, as find_key() gives it
+    bool kept;  // a dense cache may take only an item's first tokens
+} token;
+
+INLINE token find_token(const append_params *p, const grid_row *at, global int *spans,
+                        global const int *starts, global const int *key_places, bool writes_span)
+{
+    const place_params *places = &p->places;
+    long item = p->first_item + at->i0;
+    token found = {at->i1, (int2)((int)at->i0, (int)at->i1), true};
+    if (places->sequences) {
+        const numbering rows = {p->grid.shape[1], 1, 1, 0};
+        item = find_sequence(starts + places->starts, places->sequences, &rows, at->i1);
+        found.position -= first_number(starts + places->starts, item, &rows);
+    }
+    if (p->cached) {
+        global int *span = spans + places->spans + 2 * item;
+        const int start = span[1 - p->span_end],
+                  end = p->advances ? start + (int)p->grid.shape[1] : span[p->span_end];
+        if (p->advances && writes_span)
+            span[p->span_end] = end;
+        found.position += start;
+        found.place.y = found.position;
+        found.kept = found.position < end;
+    }
+    if (places->pages.size) {
+        const key_map map = paged_keys(places, key_places, item);
+        found.place = find_in_pages(&map, found.position);
+        found.position += key_places[p->dropped + item];
+    }
+    return found;
 }
 
 INLINE void append(long group, const bool quantized, ARGUMENTS(append_params, APPEND_BUFFERS))
@@ -75,51 +167,42 @@ INLINE void append(long group, const bool quantized, ARGUMENTS(append_params, AP
     const bool queries = at.i2 < p.query_chunks;
     const int first_head = (at.i2 - (queries ? 0 : p.query_chunks)) * p.chunk_heads,
               end_head = min(first_head + p.chunk_heads, queries ? p.heads : p.kv_heads);
+    const long step = p.grid.shape[3];
     FOR_COLUMNS (pair, at) {
-        global int *span = spans + 2 * (p.first_item + at.i0);
-        const int start = span[1 - p.span_end],
-                  end = p.advances ? start + (int)p.grid.shape[1] : span[p.span_end];
-        if (p.advances && at.i1 == 0 && at.i2 == 0 && pair == 0)
-            span[p.span_end] = end;
-        const long slot = start + at.i1;
-        long position = slot + (queries ? p.query_offset : 0);
+        const token own =
+            find_token(&p, &at, spans, starts, key_places, at.i1 == 0 && at.i2 == 0 && pair == 0);
+        long position = own.position + (queries ? p.query_offset : 0);
         if (p.positions.type != TYPE_ABSENT)
             position = load_integer(p.positions.type, positions,
                                     index_of(&p.positions, 0, 0, at.i0, at.i1));
-        if (quantized && !queries) {
-            const int first = 2 * pair;
-            if (first % Q8_BLOCK != 0 || slot >= end)
-                continue;
-            block_rotation turn;
-            find_block_angles(&turn, &p, turns, position, first);
-            for (int head = first_head; head < end_head; head++) {
-                append_block(&turn, true, p.k.type, k, index_of(&p.k, at.i0, head, at.i1, 0),
-                             (global char *)k_cache + index_of(&p.k_cache, at.i0, head, slot, 0),
-                             p.head_size, first);
-                append_block(&turn, false, p.v.type, v, index_of(&p.v, at.i0, head, at.i1, 0),
-                             (global char *)v_cache + index_of(&p.v_cache, at.i0, head, slot, 0),
-                             p.value_size, first);
-            }
+        const bool in_blocks = quantized && !queries;
+        if (!queries && (!own.kept || (quantized && 2 * pair % Q8_BLOCK != 0)))
             continue;
-        }
+        block_rotation block_turn;
         rotation turn = {p.pairs, p.interleaved};
-        if (pair < p.pairs)
-            find_angles(&turn, turns, position, pair);
+        if (in_blocks)
+            find_block_angles(&block_turn, &p, turns, position, 2 * pair);
+        else if (pair < p.pairs)
+            find_angles(&turn, turns, position, pair, p.amplitude);
 
-        for (int head = first_head; head < end_head && (queries || slot < end); head++) {
-            if (pair < p.pairs && queries) {
-                const long row = index_of(&p.q, at.i0, head, at.i1, 0);
-                rotate(&turn, pair, &p.q, q, row, &p.q, q, row);
+        for (int head = first_head; queries && head < end_head; head++) {
+            const head_row row = find_head(&p, &p.q, q, &at, head, p.head_size, p.norms_q, q_norm);
+            rotate_head(&row, &turn, pair, p.q_target.type, q_target,
+                        index_of(&p.q_target, at.i0, head, at.i1, 0), step);
+        }
+        for (int head = first_head; !queries && head < end_head; head++) {
+            const head_row key = find_head(&p, &p.k, k, &at, head, p.head_size, p.norms_k, k_norm),
+                           value = find_head(&p, &p.v, v, &at, head, p.value_size, false, k_norm);
+            const long key_at = index_of(&p.k_target, own.place.x, head, own.place.y, 0),
+                       value_at = index_of(&p.v_target, own.place.x, head, own.place.y, 0);
+            if (quantized) {
+                append_block(&key, &block_turn, true, (global char *)k_target + key_at, 2 * pair);
+                append_block(&value, &block_turn, false, (global char *)v_target + value_at,
+                             2 * pair);
+            } else {
+                rotate_head(&key, &turn, pair, p.k_target.type, k_target, key_at, step);
+                copy_columns(&value, p.v_target.type, v_target, value_at, pair, step);
             }
-            if (queries)
-                continue;
-            if (pair < p.pairs)
-                rotate(&turn, pair, &p.k, k, index_of(&p.k, at.i0, head, at.i1, 0), &p.k_cache,
-                       k_cache, index_of(&p.k_cache, at.i0, head, slot, 0));
-            copy_columns(&p.k, k, &p.k_cache, k_cache, &at, head, slot, 2 * p.pairs + pair,
-                         p.head_size, p.grid.shape[3]);
-            copy_columns(&p.v, v, &p.v_cache, v_cache, &at, head, slot, pair, p.value_size,
-                         p.grid.shape[3]);
         }
     }
 }

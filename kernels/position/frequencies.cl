@@ -47,6 +47,29 @@ INLINE ulong turns_from_radians(float radians)
     return radians < 0 ? -scaled : scaled;
 }
 
+// A long division by the float's 24 bits. A divisor that is not positive and finite gives 0.
+INLINE ulong divided(ulong turns, float divisor)
+{
+    if (!(divisor > 0 && divisor < INFINITY))
+        return 0;
+    int exponent;
+    const ulong mantissa = (ulong)ldexp(frexp(divisor, &exponent), 24);
+    const ulong halved = (turns / mantissa << 23) + (turns % mantissa << 23) / mantissa;
+    exponent--;
+    return abs(exponent) >= 64 ? 0 : exponent < 0 ? halved << -exponent : halved >> exponent;
+}
+
+// How much of a pair's own frequency is kept; the rest is the scaled one. Not yet clamped.
+INLINE float kept_share(const frequency_params *p, long pair, ulong frequency)
+{
+    if (p->scaling == SCALING_YARN)
+        return (p->last_scaled - pair) / (p->last_scaled - p->first_scaled);
+    const float in_context = (float)frequency * 0x1p-64f * p->original_length;
+    return p->scaling == SCALING_LLAMA3
+               ? (in_context - p->low_turns) / (p->high_turns - p->low_turns)
+               : 0;
+}
+
 KERNEL frequencies(long first_group, ARGUMENTS(frequency_params, FREQUENCY_BUFFERS))
 {
     const long pair = GROUP_ID * GROUP_SIZE + LOCAL_ID;
@@ -56,12 +79,12 @@ KERNEL frequencies(long first_group, ARGUMENTS(frequency_params, FREQUENCY_BUFFE
                           ? turns_from_base(&p, pair)
                           : turns_from_radians(
                                 load_float(p.given.type, given, index_of(&p.given, 0, 0, 0, pair)));
+    if (p.divisors.type != TYPE_ABSENT)
+        frequency = divided(
+            frequency, load_float(p.divisors.type, divisors, index_of(&p.divisors, 0, 0, 0, pair)));
     if (p.scaling != SCALING_NONE) {
         const ulong slowed = mul_hi(frequency, p.inverse_factor);
-        const float in_context = (float)frequency * 0x1p-64f * p.original_length;
-        const float kept = p.scaling == SCALING_LINEAR
-                               ? 0
-                               : (in_context - p.low_turns) / (p.high_turns - p.low_turns);
+        const float kept = kept_share(&p, pair, frequency);
         if (kept < 1)
             frequency =
                 slowed + (kept > 0 ? mul_hi(frequency - slowed, (ulong)(kept * 0x1p63f) << 1) : 0);

@@ -2,19 +2,21 @@
 #ifndef CLATTN_POSITION_PARAMS_H
 #define CLATTN_POSITION_PARAMS_H
 
-#include "../common/params.h"
+#include "../attention/places.h"
 
-enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3 };
+enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3, SCALING_YARN };
 typedef struct {
-    view_params given;  // frequencies in radians, instead of a base
+    view_params given; // frequencies in radians, instead of a base
+    view_params divisors;
     u64 base_mantissa;  // in [1, 2), with 62 fraction bits
     u64 inverse_factor; // with 64 fraction bits
     i32 base_exponent;
     i32 width;
     i32 scaling;
-    float original_length, low_turns, high_turns;
+    float original_length, low_turns, high_turns; // of Llama 3
+    float first_scaled, last_scaled;              // the pairs between which YaRN has its ramp
 } frequency_params;
-#define FREQUENCY_BUFFERS(X) X(const void, given) X(ulong, turns)
+#define FREQUENCY_BUFFERS(X) X(const void, given) X(const void, divisors) X(ulong, turns)
 HOST_BUFFERS(frequency_buffers, FREQUENCY_BUFFERS)
 
 typedef struct {
@@ -34,7 +36,7 @@ typedef struct {
     i32 heads;
     i32 interleaved;
     float direction; // 1, or -1 for the opposite rotation
-    i32 unused;
+    float amplitude;
 } rotate_params;
 #define ROTATE_BUFFERS(X)                                                                          \
     X(const void, x)                                                                               \
@@ -45,20 +47,27 @@ HOST_BUFFERS(rotate_buffers, ROTATE_BUFFERS)
 
 typedef struct {
     grid_params grid; // [B, L, chunks, a multiple of LANES that is at least half of D and of Dv]
-    view_params q, k, v, k_cache, v_cache;
+    view_params q, k, v, q_target, k_target, v_target;
     view_params positions; // [1, 1, B, L]
-    i32 first_item;        // of the spans
-    i32 span_end;          // as in score_params
-    i32 advances;          // each item takes all L tokens, and its new length is not yet stored
+    place_params places;
+    i64 dropped;    // offset in key_places of [B]: the tokens before each item's first page
+    i32 cached;     // there are spans
+    i32 first_item; // of the places
+    i32 span_end;   // as in score_params
+    i32 advances;   // each item takes all L tokens, and its new length is not yet stored
     i32 heads, kv_heads, chunk_heads, query_chunks;
-    i32 head_size, value_size, pairs, interleaved;
-    i32 query_offset;
+    i32 head_size, value_size; // the second is 0 if v stays where it is
+    i32 pairs, interleaved, query_offset;
+    i32 norms_q, norms_k;
+    float amplitude, epsilon;
+    float norm_addend; // to the weights
 } append_params;
 #define APPEND_BUFFERS(X)                                                                          \
-    X(void, q)                                                                                     \
+    X(const void, q)                                                                               \
     X(const void, k)                                                                               \
-    X(const void, v)                                                                               \
-    X(void, k_cache) X(void, v_cache) X(int, spans) X(const ulong, turns) X(const void, positions)
+    X(const void, v) X(void, q_target) X(void, k_target) X(void, v_target) X(int, spans)           \
+        X(const int, starts) X(const int, key_places) X(const ulong, turns)                        \
+            X(const void, positions) X(const float, q_norm) X(const float, k_norm)
 HOST_BUFFERS(append_buffers, APPEND_BUFFERS)
 
 #endif

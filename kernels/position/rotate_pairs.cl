@@ -22,14 +22,17 @@ KERNEL rotate_pairs(long first_group, ARGUMENTS(rotate_params, ROTATE_BUFFERS))
             grid_row entry = at;
             if (p.table_rows)
                 entry.i2 = clamp(position, 0l, p.table_rows - 1);
-            turn.cosine = load_columns(&p.cos, cosines, &entry, pair);
-            turn.sine = load_columns(&p.sin, sines, &entry, pair);
+            turn.cosine = p.amplitude * load_columns(&p.cos, cosines, &entry, pair);
+            turn.sine = p.amplitude * load_columns(&p.sin, sines, &entry, pair);
         } else {
-            find_angles(&turn, turns, position, pair);
+            find_angles(&turn, turns, position, pair, p.amplitude);
         }
         turn.sine *= p.direction;
         for (int head = 0; head < p.heads; head++)
-            rotate(&turn, pair, &p.x, x, index_of(&p.x, at.i1, head, at.i2, 0), &p.out, out,
-                   index_of(&p.out, at.i1, head, at.i2, 0));
+            write_rotated(&turn, pair,
+                          read_pairs(&turn, pair, p.x.type, x,
+                                     index_of(&p.x, at.i1, head, at.i2, 0), p.x.stride[3]),
+                          p.out.type, out, index_of(&p.out, at.i1, head, at.i2, 0),
+                          p.out.stride[3]);
     }
 }

@@ -8,29 +8,57 @@ typedef struct {
     floatv cosine, sine;
 } rotation;
 
+// The first and the second column of each pair.
+typedef struct {
+    floatv a, b;
+} column_pairs;
+
 // For the pairs from `pair` on.
-INLINE void find_angles(rotation *turn, global const ulong *turns, long position, long pair)
+INLINE void find_angles(rotation *turn, global const ulong *turns, long position, long pair,
+                        float amplitude)
 {
     float_lanes angles;
     UNROLL
     for (int l = 0; l < LANES; l++)
         angles.lane[l] = angle_at(position, turns[min(pair + l, turn->pairs - 1)]);
-    turn->cosine = cospi(angles.all);
-    turn->sine = sinpi(angles.all);
+    turn->cosine = amplitude * cospi(angles.all);
+    turn->sine = amplitude * sinpi(angles.all);
 }
 
-// Rotates those pairs of the row that starts at x[x_start] into the one at out[out_start].
-INLINE void rotate(const rotation *turn, long pair, const view_params *from, global const void *x,
-                   long x_start, const view_params *to, global void *out, long out_start)
+// Those pairs fill two vectors of neighbouring columns. This is where vector `second` starts, and
+// how many columns are left from there.
+INLINE long2 pair_vector(const rotation *turn, long pair, int second)
 {
-    const long step = turn->interleaved ? 2 : 1, partner = turn->interleaved ? 1 : turn->pairs;
-    const long count = turn->pairs - pair, x_step = from->stride[3], out_step = to->stride[3];
-    x_start += pair * step * x_step;
-    out_start += pair * step * out_step;
-    const floatv a = load_lanes(from->type, x, x_start, step * x_step, count);
-    const floatv b = load_lanes(from->type, x, x_start + partner * x_step, step * x_step, count);
-    store_lanes(to->type, out, out_start, step * out_step, count,
-                a * turn->cosine - b * turn->sine);
-    store_lanes(to->type, out, out_start + partner * out_step, step * out_step, count,
-                a * turn->sine + b * turn->cosine);
+    return turn->interleaved
+               ? (long2)(2 * pair + second * LANES, 2 * (turn->pairs - pair) - second * LANES)
+               : (long2)(pair + second * turn->pairs, turn->pairs - pair);
+}
+
+// Of the row that starts at data[start], with its columns `step` apart.
+INLINE column_pairs read_pairs(const rotation *turn, long pair, int type, global const void *data,
+                               long start, long step)
+{
+    const long2 low = pair_vector(turn, pair, 0), high = pair_vector(turn, pair, 1);
+    const floatv first = load_lanes(type, data, start + low.x * step, step, low.y),
+                 second = load_lanes(type, data, start + high.x * step, step, high.y);
+    const column_pairs x = {turn->interleaved ? (floatv)(first.even, second.even) : first,
+                            turn->interleaved ? (floatv)(first.odd, second.odd) : second};
+    return x;
+}
+
+INLINE void write_rotated(const rotation *turn, long pair, column_pairs x, int type,
+                          global void *data, long start, long step)
+{
+    const floatv a = x.a * turn->cosine - x.b * turn->sine,
+                 b = x.a * turn->sine + x.b * turn->cosine;
+    floatv first = a, second = b;
+    if (turn->interleaved) {
+        first.even = a.lo;
+        first.odd = b.lo;
+        second.even = a.hi;
+        second.odd = b.hi;
+    }
+    const long2 low = pair_vector(turn, pair, 0), high = pair_vector(turn, pair, 1);
+    store_lanes(type, data, start + low.x * step, step, low.y, first);
+    store_lanes(type, data, start + high.x * step, step, high.y, second);
 }

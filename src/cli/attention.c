@@ -73,15 +73,40 @@ static clattn_tensor required_shape(session *cli, const char *flag, int64_t head
     return by_head(cli, flag, input_shape(cli, flag), heads);
 }
 
-// Leaves the shapes of q, k and v in `args`.
-static void check_shapes(session *cli, clattn_attention_args *args, int64_t heads, int64_t kv_heads)
+// Checks the page table and the starts. Returns Lk, and leaves the rows of the table in `items`.
+static int64_t check_places(session *cli, const clattn_attention_args *args, int64_t *items)
+{
+    const clattn_tensor table = input_shape(cli, "page-table"), starts = input_shape(cli, "starts");
+    expect_rank(cli, "starts", starts, 1, 1, "[S+1]");
+    expect_shape(cli, "key-starts", input_shape(cli, "key-starts"), "the shape of --starts", 1,
+                 starts.shape);
+    *items = starts.rank && starts.shape[0] > 0 ? starts.shape[0] - 1 : args->q.shape[0];
+    expect_rank(cli, "page-table", table, 2, 2, "[B, N]");
+    expect_shape(cli, "page-table", table, starts.rank ? "[S, N]" : "[B, N]",
+                 CLATTN_SHAPE(*items, ANY_SIZE));
+    const int64_t rows = args->k.shape[2];
+    if (table.rank && rows > 0 && table.shape[1] > INT32_MAX / rows)
+        usage_error(cli,
+                    "--page-table: %" PRId64 " pages of %" PRId64
+                    " tokens are too many keys for one item",
+                    table.shape[1], rows);
+    return table.rank ? table.shape[1] * rows : rows;
+}
+
+// Leaves the shapes of q, k and v in `args`, and returns Lk.
+static int64_t check_shapes(session *cli, clattn_attention_args *args, int64_t heads,
+                            int64_t kv_heads)
 {
     args->q = required_shape(cli, "q", heads);
     args->k = required_shape(cli, "k", kv_heads);
     args->v = required_shape(cli, "v", kv_heads);
     const int64_t *q = args->q.shape, *k = args->k.shape, value_size = args->v.shape[3];
-    expect_shape(cli, "k", args->k, "[B, G, Lk, D]", CLATTN_SHAPE(q[0], k[1], k[2], q[3]));
-    expect_shape(cli, "v", args->v, "[B, G, Lk, Dv]", CLATTN_SHAPE(q[0], k[1], k[2], value_size));
+    const bool paged = given(cli, "page-table");
+    const int64_t first = paged ? k[0] : q[0];
+    expect_shape(cli, "k", args->k, paged ? "[pages, G, page size, D]" : "[B, G, Lk, D]",
+                 CLATTN_SHAPE(first, k[1], k[2], q[3]));
+    expect_shape(cli, "v", args->v, paged ? "[pages, G, page size, Dv]" : "[B, G, Lk, Dv]",
+                 CLATTN_SHAPE(first, k[1], k[2], value_size));
     if (k[1] < 1 || q[1] % k[1] != 0)
         usage_error(cli,
                     "--q has %" PRId64 " heads and --k has %" PRId64
@@ -90,7 +115,10 @@ static void check_shapes(session *cli, clattn_attention_args *args, int64_t head
     if (wants_gradients(cli))
         expect_shape(cli, "grad-output", required_shape(cli, "grad-output", heads),
                      "[B, H, Lq, Dv]", CLATTN_SHAPE(q[0], q[1], q[2], value_size));
-    check_score_shapes(cli, (const int64_t[]){q[0], q[1], q[2], k[2]}, q[3], value_size);
+    int64_t sequences = 0;
+    const int64_t keys = check_places(cli, args, &sequences);
+    check_score_shapes(cli, (const int64_t[]){q[0], q[1], q[2], keys}, sequences, q[3], value_size);
+    return keys;
 }
 
 // A gradient for an input that was stored with its heads merged, unless `heads` is 0.
@@ -121,25 +149,32 @@ void attention_command(session *cli)
 {
     needs(cli, "kv-heads", "heads");
     needs(cli, "t5-max-distance", "t5-bias");
+    needs(cli, "page-table", "valid-lens");
+    needs(cli, "key-starts", "starts");
+    excludes(cli, "page-table", "key-starts");
+    excludes(cli, "page-table", "grad-output");
     plan_outputs(cli);
     const int64_t heads = integer_option(cli, "heads", 0, 1, INT32_MAX),
                   kv_heads = integer_option(cli, "kv-heads", heads, 1, INT32_MAX);
     const clattn_dtype dtype = dtype_option(cli);
     attention_job job = {.args.struct_size = sizeof job.args, .scores = score_options(cli)};
     clattn_attention_args *args = &job.args;
-    check_shapes(cli, args, heads, kv_heads);
+    const int64_t keys = check_shapes(cli, args, heads, kv_heads);
 
-    const int64_t *q = args->q.shape, keys = args->k.shape[2], value_size = args->v.shape[3];
+    const int64_t *q = args->q.shape, value_size = args->v.shape[3];
     clattn_dtype kv_dtype = stored_dtype_option(cli, "cache-dtype");
     if (kv_dtype == CLATTN_Q8_0 && wants_gradients(cli))
         usage_error(cli, "--grad-output: there are no gradients through --cache-dtype q8_0");
-    if (q[0] == 0 || keys == 0) // there is nothing to keep
+    if (args->k.shape[0] == 0 || keys == 0) // there is nothing to keep
         kv_dtype = dtype;
     const clattn_attention_desc desc = {sizeof desc, engine_option(cli), dtype,           kv_dtype,
                                         q[3],        value_size,         math_option(cli)};
     check(cli, clattn_attention_create(context(cli), &desc, &job.plan), NULL);
     at_finish(cli, release_plan, job.plan);
     read_score_tensors(cli, &job.scores);
+    args->page_table = read_tensor(cli, "page-table", CLATTN_I64);
+    args->starts = read_tensor(cli, "starts", CLATTN_I64);
+    args->key_starts = read_tensor(cli, "key-starts", CLATTN_I64);
     args->q = read_input(cli, "q", heads);
     if (kv_dtype == CLATTN_Q8_0) {
         quantize_keys(cli, args, kv_heads);
@@ -156,8 +191,10 @@ void attention_command(session *cli)
         prepare_backward(cli, &job, heads, kv_heads);
 
     run(cli, &job);
-    if (given(cli, "repeat"))
+    if (given(cli, "repeat")) {
         upload_scores(cli, &job.scores);
+        args->page_table = upload(cli, args->page_table, CLATTN_I32);
+    }
     time_repeats(cli, run, &job);
     write_results(cli, out, args->weights, args->lse);
     report_device(cli, clattn_engine_name(clattn_attention_engine(job.plan)));

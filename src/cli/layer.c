@@ -15,7 +15,7 @@ typedef struct {
     clattn_layer_grads grads;
     clattn_layer_weights weight_grads;
     clattn_score_grads score_grads;
-    int64_t length, step; // no step: one pass
+    int64_t batch, length, step; // no step: one pass
 } layer_job;
 
 static void release_layer(void *layer)
@@ -26,6 +26,11 @@ static void release_layer(void *layer)
 static void release_cache(void *cache)
 {
     clattn_kv_cache_destroy(cache);
+}
+
+static void release_paged_cache(void *cache)
+{
+    clattn_paged_cache_destroy(cache);
 }
 
 // Narrows the axis that is `from_end` before the last, unless the tensor broadcasts it.
@@ -81,6 +86,8 @@ static void run(session *cli, void *state)
     const layer_job *job = state;
     if (job->args.cache)
         check(cli, clattn_kv_cache_reset(job->args.cache, NULL), NULL);
+    for (int64_t item = 0; job->args.paged_cache && item < job->batch; item++)
+        check(cli, clattn_paged_cache_free(job->args.paged_cache, item), NULL);
     if (!job->step) {
         check(cli, clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
         if (job->grads.out.rank != 0)
@@ -122,10 +129,48 @@ static void check_cached_pass(session *cli, const layer_job *job)
                          "nor --empty-rows uniform");
 }
 
+// A cache for fewer tokens than x has. Its pages are the largest that are small beside the
+// capacity.
+static void create_window_cache(session *cli, layer_job *job, int64_t capacity)
+{
+    clattn_paged_cache_desc desc = {sizeof desc, .page_size = 64};
+    while (desc.page_size > 1 && 8 * desc.page_size > capacity)
+        desc.page_size /= 2;
+    // A window's two ends may each lie inside a page.
+    desc.max_pages = job->batch * ((capacity + desc.page_size - 2) / desc.page_size + 1);
+    if (given(cli, "window")) {
+        desc.flags = CLATTN_PAGED_HAS_WINDOW;
+        desc.window = job->scores.window_left;
+    }
+    clattn_paged_cache_info info = {sizeof info, .window = -1};
+    if (!given(cli, "key")) {
+        check(cli, clattn_layer_create_paged_cache(job->layer, &desc, &job->args.paged_cache),
+              NULL);
+        at_finish(cli, release_paged_cache, job->args.paged_cache);
+        check(cli, clattn_paged_cache_describe(job->args.paged_cache, &info), NULL);
+    }
+    if (info.window < 0)
+        usage_error(cli,
+                    "--cache-capacity is %" PRId64
+                    ", so the KV cache would be full; only self-attention with a left window can "
+                    "drop tokens",
+                    capacity);
+    if (capacity < info.window + job->step)
+        usage_error(cli,
+                    "--cache-capacity is %" PRId64 "; a window of %" PRId64 " and --step %" PRId64
+                    " need at least %" PRId64,
+                    capacity, info.window, job->step, info.window + job->step);
+}
+
 static void create_cache(session *cli, layer_job *job, int64_t batch, int64_t keys)
 {
     if (batch == 0 || keys == 0) { // there is nothing to cache
         job->step = 0;
+        return;
+    }
+    const int64_t capacity = integer_option(cli, "cache-capacity", keys, 1, INT32_MAX);
+    if (capacity < keys) {
+        create_window_cache(cli, job, capacity);
         return;
     }
     check(cli, clattn_layer_create_cache(job->layer, batch, keys, &job->args.cache), NULL);
@@ -153,7 +198,7 @@ static void check_shapes(session *cli, const clattn_checkpoint_layer *info, int6
     tokens_shape(cli, "value", "[B, Lk, Ev]", batch, shape[3], info->value_width);
     tokens_shape(cli, "grad-output", "[B, L, Eo]", batch, queries, info->output_width);
     expect_broadcast(cli, "positions", "[B, L]", CLATTN_SHAPE(batch, queries));
-    check_score_shapes(cli, shape, info->head_size ? info->head_size : ANY_SIZE, ANY_SIZE);
+    check_score_shapes(cli, shape, batch, info->head_size ? info->head_size : ANY_SIZE, ANY_SIZE);
 }
 
 static void prepare_backward(session *cli, layer_job *job, clattn_checkpoint *checkpoint,
@@ -184,6 +229,7 @@ static void check_without_config(session *cli, const clattn_checkpoint_layer *in
 void layer_command(session *cli)
 {
     excludes(cli, "step", "grad-output");
+    needs(cli, "cache-capacity", "step");
     required_option(cli, "x");
     plan_outputs(cli);
     clattn_checkpoint *checkpoint = open_checkpoint(cli, required_option(cli, "model"), "model");
@@ -228,6 +274,7 @@ void layer_command(session *cli)
     clattn_tensor shaped = args->x;
     shaped.shape[shaped.rank - 1] = info.output_width;
     args->out = device_output(cli, dtype, shaped.rank, shaped.shape);
+    job.batch = shape[0];
     job.length = shape[2];
     allocate_extras(cli, shape, &args->weights, &args->lse);
     if (job.step)

@@ -79,7 +79,8 @@ clattn_scores score_options(session *cli)
     return scores;
 }
 
-void check_score_shapes(session *cli, const int64_t shape[4], int64_t head_size, int64_t value_size)
+void check_score_shapes(session *cli, const int64_t shape[4], int64_t sequences, int64_t head_size,
+                        int64_t value_size)
 {
     static const char *const masks[] = {"keep-mask", "ignore-mask", "bias"};
     const int64_t batch = shape[0], heads = shape[1], queries = shape[2], keys = shape[3];
@@ -93,7 +94,8 @@ void check_score_shapes(session *cli, const int64_t shape[4], int64_t head_size,
     if (input_shape(cli, "valid-lens").rank > 1)
         expect_broadcast(cli, "valid-lens", "[B, Lq]", CLATTN_SHAPE(batch, queries));
     else
-        expect_broadcast(cli, "valid-lens", "[B]", CLATTN_SHAPE(batch));
+        expect_broadcast(cli, "valid-lens", sequences == batch ? "[B]" : "[S]",
+                         CLATTN_SHAPE(sequences));
     expect_broadcast(cli, "key-mask", "[B, Lk]", CLATTN_SHAPE(batch, keys));
     expect_broadcast(cli, "alibi-slopes", "[H]", CLATTN_SHAPE(heads));
     expect_broadcast(cli, "sinks", "[H]", CLATTN_SHAPE(heads));

@@ -10,8 +10,9 @@ double base_option(session *cli); // 0 if absent
 // All but the tensors.
 clattn_scores score_options(session *cli);
 
-// `shape` is [B, H, Lq, Lk]. The head sizes may be ANY_SIZE.
-void check_score_shapes(session *cli, const int64_t shape[4], int64_t head_size,
+// `shape` is [B, H, Lq, Lk]. `sequences` is B unless they are packed. The head sizes may be
+// ANY_SIZE.
+void check_score_shapes(session *cli, const int64_t shape[4], int64_t sequences, int64_t head_size,
                         int64_t value_size);
 
 // Into host memory, where the library can check their values.

@@ -24,7 +24,7 @@ static void backward_items(cla_call *call, clattn_layer *layer, cla_layer_job *j
     const cla_sizes *sizes = &job->sizes;
     cla_layer_project(call, layer, job, false);
     const cla_view merged = wide_scratch(call, &job->inputs[CLA_Q], projections[CLA_O].inputs);
-    job->problem.out = cla_heads(merged, layer->heads);
+    job->problem.out = cla_heads(merged, layer->multihead.heads);
     job->problem.lse = cla_view_scratch(
         call, CLATTN_F32, CLA_SHAPE(sizes->items, sizes->heads, sizes->queries, 1), "lse");
     cla_attend(call, &job->problem);
@@ -38,13 +38,14 @@ static void backward_items(cla_call *call, clattn_layer *layer, cla_layer_job *j
     cla_view wide[CLA_O], heads[CLA_O];
     for (int i = CLA_Q; i <= CLA_V; i++) {
         wide[i] = wide_scratch(call, &job->inputs[i], projections[i].outputs);
-        heads[i] = cla_heads(wide[i], i == CLA_Q ? layer->heads : layer->kv_heads);
+        heads[i] =
+            cla_heads(wide[i], i == CLA_Q ? layer->multihead.heads : layer->multihead.kv_heads);
     }
     cla_attend_backward(call, &job->problem,
-                        &(cla_gradients){cla_heads(merged_grad, layer->heads), heads[CLA_Q],
-                                         heads[CLA_K], heads[CLA_V], &sums->tables});
+                        &(cla_gradients){cla_heads(merged_grad, layer->multihead.heads),
+                                         heads[CLA_Q], heads[CLA_K], heads[CLA_V], &sums->tables});
     for (int i = CLA_Q; i <= CLA_V; i++) {
-        if (i != CLA_V && layer->rotation.pairs > 0) {
+        if (i != CLA_V && layer->multihead.rotation.pairs > 0) {
             cla_rotation rotation = cla_layer_rotation(layer, job, i);
             rotation.inverse = true;
             cla_rotate(call, &rotation, &heads[i], &heads[i]);
@@ -89,7 +90,7 @@ static void run_backward(cla_call *call, clattn_layer *layer, const clattn_layer
     cla_expect_shape(
         call, &sums.out, "[B, Lq, Eo]",
         CLA_SHAPE(1, job.sizes.items, job.sizes.queries, layer->projections[CLA_O].outputs));
-    const cla_layer_tensors parameters = cla_layer_bind_weights(call, weight_grads, CLA_GRADIENT);
+    cla_layer_tensors parameters = cla_layer_bind_weights(call, weight_grads, CLA_GRADIENT);
     cla_layer_check_weights(call, layer, &parameters);
     cla_view inputs[CLA_O];
     bind_input_grads(call, args, grads, &job, inputs, &sums);
@@ -127,7 +128,11 @@ clattn_status clattn_layer_backward(clattn_layer *layer, const clattn_layer_args
     if (cla_begin_on(&call, layer, sync) && cla_read(&call, args, &own) &&
         cla_read(&call, grads, &own_grads) &&
         cla_known_flags(&call, own_grads.flags, 0, "grads->flags") &&
-        cla_ensure(&call, !own.cache, CLATTN_UNSUPPORTED, "the backward pass takes no KV cache"))
+        cla_ensure(&call, !own.cache && !own.paged_cache, CLATTN_UNSUPPORTED,
+                   "the backward pass takes no KV cache") &&
+        cla_ensure(&call,
+                   !cla_present(&layer->multihead.q_norm) && !cla_present(&layer->multihead.k_norm),
+                   CLATTN_UNSUPPORTED, "there are no gradients through q_norm and k_norm"))
         run_backward(&call, layer, &own, scores, &own_grads, weight_grads, score_grads);
     return cla_end(&call);
 }

@@ -1,5 +1,6 @@
 // The layer's forward pass.
-#include "layer/layer.h"
+#include "layer/append.h"
+#include "layer/paged_cache.h"
 #include "ops/attention/kv_cache.h"
 
 #include <inttypes.h>
@@ -27,10 +28,13 @@ static void bind_inputs(cla_call *call, const clattn_layer *layer, const clattn_
                                    inputs[i == CLA_Q ? CLA_Q : CLA_K].shape[2],
                                    layer->projections[i].inputs));
     }
-    job->sizes = (cla_sizes){
-        inputs[CLA_Q].shape[1],       layer->heads,           layer->kv_heads,
-        inputs[CLA_Q].shape[2],       inputs[CLA_K].shape[2], layer->cached.desc.head_size,
-        layer->cached.desc.value_size};
+    job->sizes = (cla_sizes){inputs[CLA_Q].shape[1],
+                             layer->multihead.heads,
+                             layer->multihead.kv_heads,
+                             inputs[CLA_Q].shape[2],
+                             inputs[CLA_K].shape[2],
+                             layer->multihead.cached.desc.head_size,
+                             layer->multihead.cached.desc.value_size};
 }
 
 static void reserve_cache(cla_call *call, const clattn_layer *layer, const clattn_layer_args *args,
@@ -51,22 +55,43 @@ static void reserve_cache(cla_call *call, const clattn_layer *layer, const clatt
     job->cache = cache;
 }
 
-cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_layer_args *args,
-                             const clattn_scores *scores)
+cla_layer_job cla_layer_bind_inputs(cla_call *call, const clattn_layer *layer,
+                                    const clattn_layer_args *args)
 {
-    cla_layer_job job = {.problem.plan = args->cache ? &layer->cached : &layer->uncached};
+    cla_layer_job job = {0};
     cla_known_flags(call, args->flags, CLATTN_LAYER_REUSE_CACHE, "args->flags");
     bind_inputs(call, layer, args, &job);
     job.positions = cla_bind_positions(call, &args->positions, job.sizes.items, job.sizes.queries);
-    if (cla_present(&job.positions) && (layer->rotation.pairs == 0 || !job.self_attention))
+    if (cla_present(&job.positions) &&
+        (layer->multihead.rotation.pairs == 0 || !job.self_attention))
         cla_fail(call, CLATTN_INVALID_ARGUMENT,
                  "positions are for self-attention in a layer with a rotary embedding");
+    return job;
+}
+
+void cla_layer_bind_outputs(cla_call *call, const clattn_layer *layer,
+                            const clattn_layer_args *args, cla_layer_job *job)
+{
+    job->out = cla_bind(call, &args->out, "out", CLA_OUT);
+    cla_expect_shape(
+        call, &job->out, "[B, Lq, Eo]",
+        CLA_SHAPE(1, job->sizes.items, job->sizes.queries, layer->projections[CLA_O].outputs));
+    cla_bind_extra_outputs(call, &args->weights, &args->lse, &job->sizes, &job->problem);
+}
+
+cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_layer_args *args,
+                             const clattn_scores *scores)
+{
+    cla_layer_job job = cla_layer_bind_inputs(call, layer, args);
+    job.problem.plan = args->cache ? &layer->multihead.cached : &layer->multihead.uncached;
+    cla_require(call, !args->sequences && !args->sequence_count,
+                "sequences and sequence_count are for a paged cache");
     if (args->cache)
         reserve_cache(call, layer, args, &job);
     else if (args->cache_counts)
         cla_fail(call, CLATTN_INVALID_ARGUMENT, "cache_counts is given without a cache");
 
-    const clattn_scores options = cla_layer_merge_scores(call, &layer->scores, scores);
+    const clattn_scores options = cla_layer_merge_scores(call, &layer->multihead.scores, scores);
     job.problem.scores = cla_scores_bind(call, &options, &job.sizes);
     if (job.cache) {
         if (options.flags & (CLATTN_OFFSET_END | CLATTN_UNIFORM_EMPTY_ROWS))
@@ -101,6 +126,8 @@ int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *laye
     int64_t width = layer->projections[CLA_O].inputs;
     for (int i = CLA_Q; i <= CLA_V; i++)
         width += ROUND_UP(layer->projections[i].outputs, CLA_PROJECTION_STEP);
+    width += cla_present(&layer->multihead.q_norm) * layer->projections[CLA_Q].outputs +
+             cla_present(&layer->multihead.k_norm) * layer->projections[CLA_K].outputs;
     const int64_t item_bytes =
         cla_bytes(CLATTN_F32, CLA_SHAPE(1, copies, cla_max(length, 1), width));
     // Under a limit, half is left for the steps inside the slice.
@@ -113,7 +140,7 @@ int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *laye
 cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *job, int which)
 {
     const score_params *score = &job->problem.scores.params;
-    cla_rotation rotation = layer->rotation;
+    cla_rotation rotation = layer->multihead.rotation;
     rotation.positions = job->positions;
     if (cla_present(&job->positions))
         return rotation;
@@ -139,43 +166,65 @@ static cla_view project_to_scratch(cla_call *call, cla_projection *projection, c
     return out;
 }
 
-void cla_layer_project(cla_call *call, clattn_layer *layer, cla_layer_job *job, bool skip_padding)
+void cla_layer_project_inputs(cla_call *call, clattn_layer *layer, const cla_layer_job *job,
+                              bool skip_padding, cla_view heads[CLA_O])
 {
-    cla_problem *problem = &job->problem;
-    cla_view *const results[] = {&problem->q, &problem->k, &problem->v};
-    const int32_t dtype = layer->cached.desc.dtype;
-    const int last = cla_present(&job->inputs[CLA_K]) ? CLA_V : CLA_Q;
+    const cla_multihead *multihead = &layer->multihead;
+    const int32_t dtype = multihead->cached.desc.dtype;
     const bool in_one_pass = layer->joint.outputs && job->self_attention &&
                              cla_same_view(&job->inputs[CLA_Q], &job->inputs[CLA_V]);
-    const bool appends = job->cache && job->self_attention;
-    const cla_padding padding = {problem->scores.item_lengths,
+    const cla_padding padding = {job->problem.scores.item_lengths,
                                  in_one_pass ? layer->first_output[CLA_K] : 0};
     const cla_padding *skipped = skip_padding ? &padding : NULL;
 
     const cla_view joint =
         in_one_pass ? project_to_scratch(call, &layer->joint, &job->inputs[CLA_Q], dtype, skipped)
                     : (cla_view){0};
-    for (int i = CLA_Q; i <= last; i++) {
+    for (int i = CLA_Q; i <= CLA_V && cla_present(&job->inputs[i]); i++) {
         cla_projection *projection = &layer->projections[i];
         const cla_view wide =
             in_one_pass ? cla_narrow(joint, 3, layer->first_output[i], projection->outputs)
                         : project_to_scratch(call, projection, &job->inputs[i], dtype,
                                              i == CLA_Q ? NULL : skipped);
-        *results[i] = cla_heads(wide, i == CLA_Q ? layer->heads : layer->kv_heads);
-        if (!appends && i != CLA_V && layer->rotation.pairs > 0) {
-            const cla_rotation rotation = cla_layer_rotation(layer, job, i);
-            cla_rotate(call, &rotation, results[i], results[i]);
-        }
+        heads[i] = cla_heads(wide, i == CLA_Q ? multihead->heads : multihead->kv_heads);
     }
-    if (job->cache) {
-        const int64_t first_item = problem->scores.params.first_item;
-        if (appends)
-            cla_layer_append(call, layer, job);
-        else if (last == CLA_V)
-            cla_cache_store(call, job->cache, first_item, &problem->k, &problem->v);
-        problem->k = cla_cache_content(job->cache, job->cache->k, first_item, job->sizes.items);
-        problem->v = cla_cache_content(job->cache, job->cache->v, first_item, job->sizes.items);
+}
+
+// The norm and the rotation of q or k alone, for what cla_append() does not cover.
+static cla_view prepare_heads(cla_call *call, const clattn_layer *layer, const cla_layer_job *job,
+                              int which, cla_view heads)
+{
+    const cla_multihead *multihead = &layer->multihead;
+    if (!cla_present(&heads))
+        return heads;
+    heads = cla_normalized_heads(call, multihead, &heads,
+                                 which == CLA_Q ? &multihead->q_norm : &multihead->k_norm);
+    if (multihead->rotation.pairs > 0) {
+        const cla_rotation rotation = cla_layer_rotation(layer, job, which);
+        cla_rotate(call, &rotation, &heads, &heads);
     }
+    return heads;
+}
+
+void cla_layer_project(cla_call *call, clattn_layer *layer, cla_layer_job *job, bool skip_padding)
+{
+    cla_problem *problem = &job->problem;
+    clattn_kv_cache *cache = job->cache;
+    const int64_t first_item = problem->scores.params.first_item;
+    const bool appends = cache && job->self_attention;
+    cla_view heads[CLA_O] = {0};
+    cla_layer_project_inputs(call, layer, job, skip_padding, heads);
+    for (int i = CLA_Q; i <= CLA_K && !appends; i++)
+        heads[i] = prepare_heads(call, layer, job, i, heads[i]);
+    problem->q = heads[CLA_Q];
+    problem->k =
+        cache ? cla_cache_content(cache, cache->k, first_item, job->sizes.items) : heads[CLA_K];
+    problem->v =
+        cache ? cla_cache_content(cache, cache->v, first_item, job->sizes.items) : heads[CLA_V];
+    if (appends)
+        cla_append(call, &layer->multihead, heads, &job->positions, cache->advances, problem);
+    else if (cache && cla_present(&heads[CLA_K]))
+        cla_cache_store(call, cache, first_item, &heads[CLA_K], &heads[CLA_V]);
 }
 
 static void run_items(cla_call *call, clattn_layer *layer, cla_layer_job *job)
@@ -185,9 +234,9 @@ static void run_items(cla_call *call, clattn_layer *layer, cla_layer_job *job)
     cla_layer_project(call, layer, job,
                       !job->cache && !(job->problem.scores.params.flags & SCORE_UNIFORM));
     const cla_view merged = cla_view_scratch(
-        call, layer->cached.desc.dtype,
+        call, layer->multihead.cached.desc.dtype,
         CLA_SHAPE(1, job->sizes.items, job->sizes.queries, output->inputs), "the heads' output");
-    job->problem.out = cla_heads(merged, layer->heads);
+    job->problem.out = cla_heads(merged, layer->multihead.heads);
     cla_attend(call, &job->problem);
     cla_project(call, output, &merged, &job->out, NULL);
 }
@@ -199,12 +248,10 @@ clattn_status clattn_layer_run(clattn_layer *layer, const clattn_layer_args *arg
     clattn_layer_args own;
     if (!cla_begin_on(&call, layer, sync) || !cla_read(&call, args, &own))
         return cla_end(&call);
+    if (own.paged_cache)
+        return cla_layer_run_paged(&call, layer, &own, scores);
     cla_layer_job job = cla_layer_bind(&call, layer, &own, scores);
-    job.out = cla_bind(&call, &own.out, "out", CLA_OUT);
-    cla_expect_shape(
-        &call, &job.out, "[B, Lq, Eo]",
-        CLA_SHAPE(1, job.sizes.items, job.sizes.queries, layer->projections[CLA_O].outputs));
-    cla_bind_extra_outputs(&call, &own.weights, &own.lse, &job.sizes, &job.problem);
+    cla_layer_bind_outputs(&call, layer, &own, &job);
 
     const int64_t step = cla_layer_items_per_slice(&call, layer, &job, 1);
     const int mark = cla_scratch_mark(&call);

@@ -33,7 +33,11 @@ typedef struct {
 void cla_multihead_create(cla_call *call, const cla_multihead_desc *desc, cla_multihead *multihead);
 void cla_multihead_release(cla_multihead *multihead);
 
-// How far back its queries see, for cla_pages_desc; or CLA_NO_WINDOW.
+// Compiles what `paged` or `packed` in the description would have.
+void cla_multihead_prepare(cla_call *call, cla_multihead *multihead, bool paged);
+
+// How far back queries see, for cla_pages_desc; or CLA_NO_WINDOW.
+int64_t cla_window_of(const clattn_scores *scores);
 int64_t cla_multihead_window(const cla_multihead *multihead);
 
 // Runs the batch's present step, as layer `layer` of its cache if it has one. q [1, 1, rows, H*D],
@@ -42,5 +46,11 @@ int64_t cla_multihead_window(const cla_multihead *multihead);
 void cla_multihead_run(cla_call *call, cla_multihead *multihead, const cla_batch *batch,
                        int64_t layer, const cla_view *q, const cla_view *k, const cla_view *v,
                        const cla_view *out);
+
+// The same for a caller that binds the scores itself, to these sizes. The problem's views are
+// [items, heads, queries, size], and `positions` [items, queries] may be absent.
+cla_sizes cla_multihead_sizes(const cla_multihead *multihead, const cla_batch *batch);
+void cla_multihead_attend(cla_call *call, cla_multihead *multihead, const cla_batch *batch,
+                          int64_t layer, const cla_view *positions, cla_problem problem);
 
 #endif

@@ -24,18 +24,57 @@ cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weig
                                              {&own.out_weight, &own.out_bias}};
     cla_layer_tensors tensors = {
         .packed = {own.q_packed, own.k_packed, own.v_packed, own.out_packed}};
+    tensors.qkv_weight = cla_bind(call, &own.qkv_weight, "qkv_weight", use | CLA_OPTIONAL);
+    tensors.qkv_bias = cla_bind(call, &own.qkv_bias, "qkv_bias", use | CLA_OPTIONAL);
+    tensors.q_norm = cla_bind(call, &own.q_norm, "q_norm", use | CLA_OPTIONAL);
+    tensors.k_norm = cla_bind(call, &own.k_norm, "k_norm", use | CLA_OPTIONAL);
+    cla_expect_matrix(call, &tensors.qkv_weight, "[(H + 2G) * D, E]");
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
-        tensors.weights[i] =
-            cla_bind_weight(call, given[i][0], tensors.packed[i], names[i][0], use);
+        const bool fused = i != CLA_O && cla_present(&tensors.qkv_weight);
+        cla_require(call, !fused || (cla_is_absent(given[i][0]) && !tensors.packed[i]),
+                    "qkv_weight stands for %s, so that may not be given too, packed or not",
+                    names[i][0]);
+        cla_require(call,
+                    i == CLA_O || !cla_present(&tensors.qkv_bias) || cla_is_absent(given[i][1]),
+                    "qkv_bias stands for %s, so that may not be given too", names[i][1]);
+        tensors.weights[i] = cla_bind_weight(call, given[i][0], tensors.packed[i], names[i][0],
+                                             use | (fused ? CLA_OPTIONAL : 0));
         tensors.biases[i] = cla_bind(call, given[i][1], names[i][1], use | CLA_OPTIONAL);
         cla_expect_matrix(call, &tensors.weights[i], "[outputs, inputs]");
     }
     return tensors;
 }
 
-void cla_layer_check_weights(cla_call *call, const clattn_layer *layer,
-                             const cla_layer_tensors *tensors)
+// Cuts the rows of q, k and v from `fused`, if that is present.
+static void cut_fused(cla_call *call, const clattn_layer *layer, const cla_view *fused, int axis,
+                      cla_view parts[CLA_O])
 {
+    const cla_projection *projections = layer->projections;
+    const int64_t rows =
+        projections[CLA_Q].outputs + projections[CLA_K].outputs + projections[CLA_V].outputs;
+    if (!cla_present(fused) ||
+        !(axis == 2 ? cla_expect_shape(call, fused, "[(H + 2G) * D, E]",
+                                       CLA_SHAPE(1, 1, rows, projections[CLA_Q].inputs))
+                    : cla_expect_shape(call, fused, "[(H + 2G) * D]", CLA_SHAPE(1, 1, 1, rows))))
+        return;
+    for (int64_t i = CLA_Q, first = 0; i <= CLA_V; first += projections[i++].outputs)
+        parts[i] = cla_narrow(*fused, axis, first, projections[i].outputs);
+}
+
+static void check_norm(cla_call *call, const cla_view *given, const cla_view *kept)
+{
+    if (cla_present(given) &&
+        cla_require(call, cla_present(kept), "%s is given, and the layer was created without one",
+                    given->name))
+        cla_expect_shape(call, given, "[D]", kept->shape);
+}
+
+void cla_layer_check_weights(cla_call *call, const clattn_layer *layer, cla_layer_tensors *tensors)
+{
+    cut_fused(call, layer, &tensors->qkv_weight, 2, tensors->weights);
+    cut_fused(call, layer, &tensors->qkv_bias, 3, tensors->biases);
+    check_norm(call, &tensors->q_norm, &layer->multihead.q_norm);
+    check_norm(call, &tensors->k_norm, &layer->multihead.k_norm);
     static const char *const axes[][2] = {{"[H*D, E]", "[H*D]"},
                                           {"[G*D, Ek]", "[G*D]"},
                                           {"[G*Dv, Ev]", "[G*Dv]"},
@@ -62,40 +101,50 @@ static int64_t share(cla_call *call, const cla_view *weight, int64_t parts, cons
                : 1;
 }
 
-static void derive_sizes(cla_call *call, const clattn_layer_desc *desc,
-                         const cla_layer_tensors *tensors, clattn_layer *layer)
+static cla_multihead_desc derive_sizes(cla_call *call, const clattn_layer_desc *desc,
+                                       const cla_layer_tensors *tensors,
+                                       cla_projection *projections)
 {
-    const cla_view *weights = tensors->weights;
-    const int64_t head_size = share(call, &weights[CLA_Q], desc->heads, "the heads");
-    const int64_t kv_heads =
-        desc->kv_heads ? desc->kv_heads : share(call, &weights[CLA_K], head_size, "the head size");
-    const int64_t value_size = share(call, &weights[CLA_V], kv_heads, "the key heads");
-    if (!cla_require(call, desc->heads % kv_heads == 0,
-                     "there are %" PRId64 " heads and %" PRId64
-                     " key heads; the key heads must divide the heads",
-                     desc->heads, kv_heads))
-        return;
-    layer->heads = desc->heads;
-    layer->kv_heads = kv_heads;
-    layer->cached.desc =
-        (clattn_attention_desc){0,         desc->engine, desc->dtype, desc->cache_dtype,
-                                head_size, value_size,   desc->math,  desc->reserved};
-    cla_projection *projections = layer->projections;
-    projections[CLA_Q] =
-        (cla_projection){.inputs = weights[CLA_Q].shape[3], .outputs = desc->heads * head_size};
-    projections[CLA_K] =
-        (cla_projection){.inputs = weights[CLA_K].shape[3], .outputs = kv_heads * head_size};
-    projections[CLA_V] =
-        (cla_projection){.inputs = weights[CLA_V].shape[3], .outputs = kv_heads * value_size};
-    projections[CLA_O] =
-        (cla_projection){.inputs = desc->heads * value_size, .outputs = weights[CLA_O].shape[2]};
-    cla_layer_check_weights(call, layer, tensors);
+    const cla_view *weights = tensors->weights, *fused = &tensors->qkv_weight;
+    int64_t head_size = 1, value_size = 1, kv_heads = desc->kv_heads;
+    if (!cla_present(fused)) {
+        head_size = share(call, &weights[CLA_Q], desc->heads, "the heads");
+        kv_heads = kv_heads ? kv_heads : share(call, &weights[CLA_K], head_size, "the head size");
+        value_size = share(call, &weights[CLA_V], kv_heads, "the key heads");
+    } else if (cla_require(call,
+                           desc->heads >= 1 && desc->heads <= fused->shape[2] && kv_heads >= 0 &&
+                               kv_heads <= desc->heads,
+                           "there are %" PRId64 " heads and %" PRId64 " key heads, for the %" PRId64
+                           " rows of qkv_weight",
+                           desc->heads, kv_heads, fused->shape[2])) {
+        kv_heads = kv_heads ? kv_heads : desc->heads;
+        head_size = value_size =
+            share(call, fused, desc->heads + 2 * kv_heads, "the heads and twice the key heads");
+    }
+    const int64_t outputs[] = {cla_times(cla_max(desc->heads, 0), head_size),
+                               cla_times(cla_max(kv_heads, 0), head_size),
+                               cla_times(cla_max(kv_heads, 0), value_size)};
+    for (int i = CLA_Q; i <= CLA_V; i++)
+        projections[i] = (cla_projection){
+            .inputs = (cla_present(fused) ? fused : &weights[i])->shape[3], .outputs = outputs[i]};
+    projections[CLA_O] = (cla_projection){.inputs = cla_times(cla_max(desc->heads, 0), value_size),
+                                          .outputs = weights[CLA_O].shape[2]};
+    return (cla_multihead_desc){desc->heads,
+                                kv_heads,
+                                {0, desc->engine, desc->dtype, desc->cache_dtype, head_size,
+                                 value_size, desc->math, desc->reserved},
+                                .scores = desc->scores,
+                                .rotary = desc->rotary,
+                                .q_norm = tensors->q_norm,
+                                .k_norm = tensors->k_norm,
+                                .epsilon = (float)desc->norm_epsilon,
+                                .plus_one = desc->flags & CLATTN_LAYER_NORM_PLUS_ONE};
 }
 
 static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtype,
                                const clattn_weights *const packed[])
 {
-    const clattn_attention_desc *attention = &layer->cached.desc;
+    const clattn_attention_desc *attention = &layer->multihead.cached.desc;
     const cla_projection_kind kind = {attention->engine, dtype, attention->dtype, attention->math};
     cla_projection *projections = layer->projections;
     const int64_t inputs = projections[CLA_Q].inputs;
@@ -115,19 +164,6 @@ static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtyp
             : i != CLA_O && layer->joint.outputs
                 ? cla_projection_part(&layer->joint, layer->first_output[i], projections[i].outputs)
                 : cla_projection_create(call, &kind, projections[i].inputs, projections[i].outputs);
-}
-
-static void keep_rotary(cla_call *call, const clattn_rotary *rotary, clattn_layer *layer)
-{
-    clattn_rotary own;
-    cla_read(call, rotary, &own);
-    const int64_t width = cla_rotary_width(call, &own, layer->cached.desc.head_size);
-    const cla_view frequencies = cla_frequencies(call, &own, width);
-    layer->rotation = (cla_rotation){.pairs = width / 2,
-                                     .interleaved = own.flags & CLATTN_ROTARY_INTERLEAVED,
-                                     .frequencies = cla_owned_copy(call, &frequencies, CLATTN_I64),
-                                     .step = 1};
-    cla_kernel_prepare(call, &cla_source_rotate_pairs);
 }
 
 static void store_weights(cla_call *call, const clattn_layer *layer,
@@ -153,20 +189,21 @@ static void check_weight_type(cla_call *call, int32_t dtype, const clattn_weight
 static void build(cla_call *call, const clattn_layer_desc *desc,
                   const clattn_layer_weights *weights, clattn_layer *layer)
 {
-    cla_known_flags(call, desc->flags, 0, "desc->flags");
-
+    cla_known_flags(call, desc->flags, CLATTN_LAYER_NORM_PLUS_ONE, "desc->flags");
     cla_expect_cache_type(call, desc->cache_dtype, "cache_dtype");
-    const cla_layer_tensors tensors = cla_layer_bind_weights(call, weights, CLA_IN);
+    cla_layer_tensors tensors = cla_layer_bind_weights(call, weights, CLA_IN);
     check_weight_type(call, desc->weight_dtype, tensors.packed);
-    derive_sizes(call, desc, &tensors, layer);
-    cla_layer_keep_scores(call, desc->scores, &layer->scores);
-    if (desc->rotary)
-        keep_rotary(call, desc->rotary, layer);
+    cla_multihead *multihead = &layer->multihead;
+    const cla_multihead_desc sizes = derive_sizes(call, desc, &tensors, layer->projections);
+    cla_multihead_create(call, &sizes, multihead);
+    cla_layer_check_weights(call, layer, &tensors);
 
-    layer->uncached.desc = layer->cached.desc;
-    layer->uncached.desc.kv_dtype = desc->dtype;
-    cla_attention_prepare(call, &layer->uncached);
-    cla_attention_prepare(call, &layer->cached);
+    cla_attention_prepare(call, &multihead->uncached, 0);
+    cla_attention_prepare(call, &multihead->cached, 0);
+    if (desc->rotary)
+        cla_kernel_prepare(call, &cla_source_rotate_pairs);
+    if (cla_present(&multihead->q_norm) || cla_present(&multihead->k_norm))
+        cla_kernel_prepare(call, cla_append_source(desc->dtype));
     create_projections(call, layer, desc->weight_dtype, tensors.packed);
     store_weights(call, layer, &tensors);
     cla_kernel_prepare(call, cla_append_source(desc->cache_dtype));
@@ -198,8 +235,7 @@ void clattn_layer_destroy(clattn_layer *layer)
     cla_projection_release(&layer->joint);
     for (int i = layer->joint.outputs ? CLA_O : CLA_Q; i < CLA_PROJECTIONS; i++)
         cla_projection_release(&layer->projections[i]);
-    cla_layer_release_scores(&layer->scores);
-    cla_buffer_release(layer->rotation.frequencies.buffer);
+    cla_multihead_release(&layer->multihead);
     clattn_context_destroy(layer->context);
     free(layer);
 }
@@ -209,17 +245,20 @@ clattn_status clattn_layer_set_weights(clattn_layer *layer, const clattn_layer_w
 {
     cla_call call;
     if (cla_begin_on(&call, layer, sync)) {
-        const cla_layer_tensors tensors =
-            cla_layer_bind_weights(&call, weights, CLA_IN | CLA_OPTIONAL);
+        cla_layer_tensors tensors = cla_layer_bind_weights(&call, weights, CLA_IN | CLA_OPTIONAL);
         cla_layer_check_weights(&call, layer, &tensors);
         store_weights(&call, layer, &tensors);
+        if (cla_present(&tensors.q_norm))
+            cla_copy(&call, &tensors.q_norm, &layer->multihead.q_norm);
+        if (cla_present(&tensors.k_norm))
+            cla_copy(&call, &tensors.k_norm, &layer->multihead.k_norm);
     }
     return cla_end(&call);
 }
 
 clattn_engine clattn_layer_engine(const clattn_layer *layer)
 {
-    return layer ? (clattn_engine)layer->cached.desc.engine : CLATTN_ENGINE_FUSED;
+    return layer ? (clattn_engine)layer->multihead.cached.desc.engine : CLATTN_ENGINE_FUSED;
 }
 
 clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch, int64_t capacity,
@@ -228,9 +267,9 @@ clattn_status clattn_layer_create_cache(clattn_layer *layer, int64_t batch, int6
     cla_call call = {0};
     if (!cla_given(&call, layer))
         return call.status;
-    const clattn_attention_desc *attention = &layer->cached.desc;
+    const clattn_attention_desc *attention = &layer->multihead.cached.desc;
     const clattn_kv_cache_desc desc = {
-        sizeof desc,          attention->kv_dtype,  batch, layer->kv_heads, capacity,
+        sizeof desc,          attention->kv_dtype,  batch, layer->multihead.kv_heads, capacity,
         attention->head_size, attention->value_size};
     return clattn_kv_cache_create(layer->context, &desc, cache);
 }

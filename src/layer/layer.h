@@ -2,9 +2,9 @@
 #ifndef CLA_LAYER_H
 #define CLA_LAYER_H
 
-#include "ops/attention/attention.h"
+#include "layer/heads.h"
+#include "layer/layer_scores.h"
 #include "ops/linear/weights.h"
-#include "ops/position/rotary.h"
 
 #include <clattn/layer.h>
 
@@ -13,37 +13,25 @@ enum { CLA_Q, CLA_K, CLA_V, CLA_O, CLA_PROJECTIONS };
 // Nothing here changes after creation, but the content of the weights and the resolved kernels.
 struct clattn_layer {
     clattn_context *context;
-    cla_attention_plan uncached, cached; // they differ in the type of the keys and values
-    int64_t heads, kv_heads;
+    cla_multihead multihead;
     cla_projection projections[CLA_PROJECTIONS];
     // If it has outputs, q, k and v are its parts, and self-attention projects in one pass.
     cla_projection joint;
     int64_t first_output[CLA_O];
-    clattn_scores scores;  // the model's own, with tensors that the layer owns
-    cla_rotation rotation; // no pairs without rotary positions
 };
 
 typedef struct {
     cla_view weights[CLA_PROJECTIONS], biases[CLA_PROJECTIONS];
     const clattn_weights *packed[CLA_PROJECTIONS]; // where one is given, its view is only a shape
+    cla_view qkv_weight, qkv_bias, q_norm, k_norm;
 } cla_layer_tensors;
 
 // Binds parameters or their gradients. Biases are always optional.
 cla_layer_tensors cla_layer_bind_weights(cla_call *call, const clattn_layer_weights *weights,
                                          int use);
-void cla_layer_check_weights(cla_call *call, const clattn_layer *layer,
-                             const cla_layer_tensors *tensors);
 
-// Copies the model's options, with their tensors; frees those.
-void cla_layer_keep_scores(cla_call *call, const clattn_scores *given, clattn_scores *kept);
-void cla_layer_release_scores(clattn_scores *kept);
-
-// A run's options on top of the model's.
-clattn_scores cla_layer_merge_scores(cla_call *call, const clattn_scores *kept,
-                                     const clattn_scores *scores);
-
-// A mask of three dimensions is [B, Lq or 1, Lk]; this gives it an axis for the heads.
-void cla_layer_add_head_axis(clattn_tensor *mask);
+// Checks them against the layer, after cutting the fused ones into their three parts.
+void cla_layer_check_weights(cla_call *call, const clattn_layer *layer, cla_layer_tensors *tensors);
 
 // One run, or some of its batch items.
 typedef struct {
@@ -55,7 +43,13 @@ typedef struct {
     clattn_kv_cache *cache;
 } cla_layer_job;
 
-// Binds and checks everything but the output.
+// Binds the inputs and the positions alone; and the outputs alone.
+cla_layer_job cla_layer_bind_inputs(cla_call *call, const clattn_layer *layer,
+                                    const clattn_layer_args *args);
+void cla_layer_bind_outputs(cla_call *call, const clattn_layer *layer,
+                            const clattn_layer_args *args, cla_layer_job *job);
+
+// Binds and checks everything but the outputs.
 cla_layer_job cla_layer_bind(cla_call *call, clattn_layer *layer, const clattn_layer_args *args,
                              const clattn_scores *scores);
 
@@ -68,8 +62,9 @@ int64_t cla_layer_items_per_slice(const cla_call *call, const clattn_layer *laye
 // The rotation of the job's queries (CLA_Q) or keys (CLA_K).
 cla_rotation cla_layer_rotation(const clattn_layer *layer, const cla_layer_job *job, int which);
 
-// Rotates the problem's q and k, and stores k and v in the job's cache. For self-attention.
-void cla_layer_append(cla_call *call, const clattn_layer *layer, const cla_layer_job *job);
+// Projects the job's inputs into heads[CLA_Q] to heads[CLA_V], in scratch memory.
+void cla_layer_project_inputs(cla_call *call, clattn_layer *layer, const cla_layer_job *job,
+                              bool skip_padding, cla_view heads[CLA_O]);
 
 // Fills in the problem's q, k and v, in scratch memory or the cache.
 void cla_layer_project(cla_call *call, clattn_layer *layer, cla_layer_job *job, bool skip_padding);

@@ -1,5 +1,4 @@
-// The score options that a layer keeps, and how a run's own join them.
-#include "layer/layer.h"
+#include "layer/layer_scores.h"
 
 #define TENSOR(name, dtype)                                                                        \
     {                                                                                              \

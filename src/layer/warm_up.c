@@ -34,9 +34,9 @@ clattn_status clattn_layer_warm_up(clattn_layer *layer)
     cla_call call;
     if (!cla_begin_on(&call, layer, NULL))
         return cla_end(&call);
-    cla_attention_warm_up(&call, &layer->uncached);
-    if (layer->cached.desc.kv_dtype != layer->uncached.desc.kv_dtype)
-        cla_attention_warm_up(&call, &layer->cached);
+    cla_attention_warm_up(&call, &layer->multihead.uncached);
+    if (layer->multihead.cached.desc.kv_dtype != layer->multihead.uncached.desc.kv_dtype)
+        cla_attention_warm_up(&call, &layer->multihead.cached);
     int64_t width = 0;
     for (int i = 0; i < CLA_PROJECTIONS; i++) {
         cla_projection_warm_up(&call, &layer->projections[i]);
@@ -45,7 +45,7 @@ clattn_status clattn_layer_warm_up(clattn_layer *layer)
     }
     // Masks that the layer keeps would not fit one token.
     clattn_layer plain = *layer;
-    plain.scores = (clattn_scores){0};
+    plain.multihead.scores = (clattn_scores){0};
     float *rows = cla_allocate(&call, 2 * (size_t)width, sizeof(float));
     if (cla_end(&call) == CLATTN_OK)
         call.status = decode_a_token(&plain, rows, rows + width);

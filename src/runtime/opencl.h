@@ -34,7 +34,8 @@ bool cla_opencl_present(void);
     X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo) \
     X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel) \
     X(clReleaseMemObject) X(clReleaseProgram) X(clRetainCommandQueue) X(clRetainContext) \
-    X(clRetainMemObject) X(clSetKernelArg) X(clWaitForEvents)
+    X(clRetainMemObject) X(clSetKernelArg) X(clWaitForEvents) X(clEnqueueCopyBuffer) \
+    X(clEnqueueWriteBuffer)
 // clang-format on
 
 extern struct cla_opencl_table {
@@ -51,9 +52,11 @@ extern struct cla_opencl_table {
 #define clCreateProgramWithBinary(...) cla_opencl.clCreateProgramWithBinary_(__VA_ARGS__)
 #define clCreateProgramWithSource(...) cla_opencl.clCreateProgramWithSource_(__VA_ARGS__)
 #define clEnqueueBarrierWithWaitList(...) cla_opencl.clEnqueueBarrierWithWaitList_(__VA_ARGS__)
+#define clEnqueueCopyBuffer(...) cla_opencl.clEnqueueCopyBuffer_(__VA_ARGS__)
 #define clEnqueueMarkerWithWaitList(...) cla_opencl.clEnqueueMarkerWithWaitList_(__VA_ARGS__)
 #define clEnqueueNDRangeKernel(...) cla_opencl.clEnqueueNDRangeKernel_(__VA_ARGS__)
 #define clEnqueueReadBuffer(...) cla_opencl.clEnqueueReadBuffer_(__VA_ARGS__)
+#define clEnqueueWriteBuffer(...) cla_opencl.clEnqueueWriteBuffer_(__VA_ARGS__)
 #define clFinish(...) cla_opencl.clFinish_(__VA_ARGS__)
 #define clFlush(...) cla_opencl.clFlush_(__VA_ARGS__)
 #define clGetCommandQueueInfo(...) cla_opencl.clGetCommandQueueInfo_(__VA_ARGS__)

@@ -3,6 +3,8 @@
 
 #include "ops/attention/backward.h"
 #include "ops/attention/kv_cache.h"
+#include "ops/attention/places.h"
+#include "ops/attention/sequences.h"
 #include "ops/attention/slices.h"
 
 #include <inttypes.h>
@@ -22,7 +24,7 @@ static bool check_head_size(cla_call *call, int64_t size, const char *name)
                       "%s is %" PRId64 "; it must be from 1 to %d", name, size, MAX_HEAD_SIZE);
 }
 
-void cla_attention_prepare(cla_call *call, cla_attention_plan *plan)
+void cla_attention_describe(cla_call *call, cla_attention_plan *plan)
 {
     clattn_attention_desc *desc = &plan->desc;
     desc->value_size = desc->value_size ? desc->value_size : desc->head_size;
@@ -30,17 +32,21 @@ void cla_attention_prepare(cla_call *call, cla_attention_plan *plan)
     cla_expect_math(call, desc->math, desc->reserved);
     cla_expect_float_type(call, desc->dtype, "dtype");
     cla_expect_cache_type(call, desc->kv_dtype, "the dtype of keys and values");
-    if (!check_head_size(call, desc->head_size, "the head size") ||
-        !check_head_size(call, desc->value_size, "the value size") ||
-        call->context->compiles_on_use)
+    check_head_size(call, desc->head_size, "the head size");
+    check_head_size(call, desc->value_size, "the value size");
+}
+
+void cla_attention_prepare(cla_call *call, cla_attention_plan *plan, int flags)
+{
+    const clattn_attention_desc *desc = &plan->desc;
+    if (!cla_ok(call) || call->context->compiles_on_use ||
+        (desc->engine == CLATTN_ENGINE_FUSED && cla_fused_prepare(call, plan, flags)))
         return;
-    if (desc->engine == CLATTN_ENGINE_FUSED) {
-        cla_fused_prepare(call, plan);
-        return;
-    }
     cla_kernel_prepare(call, &cla_source_copy);
     cla_kernel_prepare(call, &cla_source_clear_unseen);
-    if (desc->kv_dtype == CLATTN_Q8_0)
+    if (flags & SCORE_PAGED)
+        cla_kernel_prepare(call, &cla_source_gather_pages);
+    else if (desc->kv_dtype == CLATTN_Q8_0)
         cla_kernel_prepare(call, &cla_source_cache_unpack);
     cla_resolve(call, NULL, &cla_op_softmax, (cla_request){0});
 }
@@ -70,14 +76,30 @@ void cla_bind_extra_outputs(cla_call *call, const clattn_tensor *weights, const 
     problem->lse = bind_lse(call, lse, CLA_OUT, sizes);
 }
 
+static void attend_sequence(cla_call *call, const cla_sequence *sequence, const void *user)
+{
+    (void)user;
+    cla_attend(call, &sequence->part);
+}
+
 void cla_attend(cla_call *call, const cla_problem *problem)
 {
     if (!cla_ok(call) || cla_elements(problem->out.shape) == 0)
         return;
-    if (problem->plan->desc.engine == CLATTN_ENGINE_CLBLAST)
-        cla_attend_in_slices(call, problem, cla_blas_matmul);
-    else
-        cla_fused_attend(call, problem);
+    const int flags = problem->scores.params.flags;
+    const clattn_engine engine = problem->plan->desc.engine;
+    // The fused kernels count a packed sequence's keys from its own first one.
+    const bool spans_sequences = flags & SCORE_PACKED && (flags & (CLA_BY_KEY | SCORE_UNIFORM) ||
+                                                          cla_present(&problem->weights));
+    if (engine == CLATTN_ENGINE_FUSED && !spans_sequences && cla_fused_attend(call, problem))
+        return;
+    if (!(flags & SCORE_PACKED)) {
+        cla_attend_in_slices(call, problem, cla_product_of(engine));
+        return;
+    }
+    if (cla_present(&problem->weights))
+        cla_zero(call, &problem->weights);
+    cla_for_each_sequence(call, problem, attend_sequence, NULL);
 }
 
 clattn_status clattn_attention_create(clattn_context *context, const clattn_attention_desc *desc,
@@ -89,8 +111,9 @@ clattn_status clattn_attention_create(clattn_context *context, const clattn_atte
         *plan = NULL;
     cla_lock(&call, context);
     cla_read(&call, desc, &own.desc);
-    if (cla_given(&call, plan))
-        cla_attention_prepare(&call, &own);
+    cla_given(&call, plan);
+    cla_attention_describe(&call, &own);
+    cla_attention_prepare(&call, &own, 0);
     clattn_attention *made = cla_allocate(&call, 1, sizeof *made);
     if (made && plan) {
         *made = (clattn_attention){cla_context_retain(context), own};
@@ -136,8 +159,9 @@ static void bind_cache(cla_call *call, const clattn_attention_desc *desc,
                      clattn_dtype_name(cache->k.dtype), clattn_dtype_name(desc->kv_dtype)))
         return;
     cla_cache_reserve(call, cache, 0, NULL, false);
-    problem->k = cla_cache_content(cache, cache->k, 0, cache->k.shape[0]);
-    problem->v = cla_cache_content(cache, cache->v, 0, cache->v.shape[0]);
+    const bool is_pool = !cla_is_absent(&args->page_table);
+    problem->k = is_pool ? cache->k : cla_cache_content(cache, cache->k, 0, cache->k.shape[0]);
+    problem->v = is_pool ? cache->v : cla_cache_content(cache, cache->v, 0, cache->v.shape[0]);
 }
 
 // Binds q, k and v, and returns the sizes that they agree on.
@@ -158,10 +182,12 @@ static cla_sizes bind_inputs(cla_call *call, const clattn_attention_desc *desc,
     const int64_t *q = problem->q.shape, *k = problem->k.shape;
     cla_expect_shape(call, &problem->q, "[B, H, Lq, D]",
                      CLA_SHAPE(q[0], q[1], q[2], desc->head_size));
-    cla_expect_shape(call, &problem->k, "[B, G, Lk, D]",
-                     CLA_SHAPE(q[0], k[1], k[2], desc->head_size));
-    cla_expect_shape(call, &problem->v, "[B, G, Lk, Dv]",
-                     CLA_SHAPE(q[0], k[1], k[2], desc->value_size));
+    const bool paged = !cla_is_absent(&args->page_table);
+    const int64_t first = paged ? k[0] : q[0];
+    cla_expect_shape(call, &problem->k, paged ? "[pages, G, page size, D]" : "[B, G, Lk, D]",
+                     CLA_SHAPE(first, k[1], k[2], desc->head_size));
+    cla_expect_shape(call, &problem->v, paged ? "[pages, G, page size, Dv]" : "[B, G, Lk, Dv]",
+                     CLA_SHAPE(first, k[1], k[2], desc->value_size));
     if (cla_ok(call) && (k[1] < 1 || q[1] % k[1] != 0))
         cla_fail(call, CLATTN_INVALID_ARGUMENT,
                  "q has %" PRId64 " heads and k has %" PRId64
@@ -179,13 +205,15 @@ clattn_status clattn_attention_run(clattn_attention *plan, const clattn_attentio
     if (cla_begin_on(&call, plan, sync) && cla_read(&call, args, &own) &&
         cla_read(&call, scores, &options)) {
         cla_problem problem = {.plan = &plan->kernels};
-        const cla_sizes sizes = bind_inputs(&call, &plan->kernels.desc, &own, &problem);
+        cla_sizes sizes = bind_inputs(&call, &plan->kernels.desc, &own, &problem);
+        cla_places places = cla_places_bind(&call, &own, &problem.k, &sizes);
         problem.out = cla_bind(&call, &own.out, "out", CLA_OUT);
         cla_expect_shape(&call, &problem.out, "[B, H, Lq, Dv]",
                          CLA_SHAPE(sizes.items, sizes.heads, sizes.queries, sizes.value_size));
         cla_bind_extra_outputs(&call, &own.weights, &own.lse, &sizes, &problem);
         problem.scores = cla_scores_bind(&call, &options, &sizes);
-        if (own.cache && cla_ok(&call)) {
+        cla_places_attach(&call, &places, &own, &options, &problem);
+        if (own.cache && !cla_present(&places.table) && cla_ok(&call)) {
             cla_require(
                 &call,
                 !(options.flags & CLATTN_UNIFORM_EMPTY_ROWS) || !cla_cache_is_ragged(own.cache),
@@ -193,6 +221,7 @@ clattn_status clattn_attention_run(clattn_attention *plan, const clattn_attentio
             cla_cache_bound_keys(own.cache, &problem.scores);
         }
         cla_attend(&call, &problem);
+        cla_places_release(&places);
     }
     return cla_cache_end(&call, own.cache);
 }
@@ -222,10 +251,13 @@ clattn_status clattn_attention_backward(clattn_attention *plan, const clattn_att
                     "there are no gradients through a q8_0 KV cache") ||
         !cla_ensure(
             &call, !own.cache, CLATTN_UNSUPPORTED,
-            "the backward pass takes no KV cache; give it the tensors of clattn_kv_cache_view()"))
+            "the backward pass takes no KV cache; give it the tensors of clattn_kv_cache_view()") ||
+        !cla_ensure(&call, cla_is_absent(&own.page_table), CLATTN_UNSUPPORTED,
+                    "the backward pass takes no page_table"))
         return cla_end(&call);
     cla_problem problem = {.plan = &plan->kernels};
-    const cla_sizes sizes = bind_inputs(&call, &plan->kernels.desc, &own, &problem);
+    cla_sizes sizes = bind_inputs(&call, &plan->kernels.desc, &own, &problem);
+    cla_places places = cla_places_bind(&call, &own, &problem.k, &sizes);
     cla_gradients views = {cla_bind(&call, &own_grads.out, "the gradient of out", CLA_IN)};
     cla_expect_shape(&call, &views.out, "[B, H, Lq, Dv]",
                      CLA_SHAPE(sizes.items, sizes.heads, sizes.queries, sizes.value_size));
@@ -235,10 +267,12 @@ clattn_status clattn_attention_backward(clattn_attention *plan, const clattn_att
     problem.out = bind_like(&call, &own.out, "out", CLA_IN, &views.out);
     problem.lse = bind_lse(&call, &own.lse, CLA_IN, &sizes);
     problem.scores = cla_scores_bind(&call, &options, &sizes);
+    cla_places_attach(&call, &places, &own, &options, &problem);
     const cla_table_grads tables = cla_table_grads_bind(&call, score_grads, &problem.scores);
     views.tables = &tables;
     cla_attend_backward(&call, &problem, &views);
     cla_table_grads_deliver(&call, &tables, &problem.scores);
+    cla_places_release(&places);
     return cla_end(&call);
 }
 

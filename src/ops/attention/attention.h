@@ -8,7 +8,7 @@
 #include <clattn/attention.h>
 
 // What attention was prepared for, and the kernels that it has resolved so far, by their form.
-enum { CLA_FORWARD_FORMS = 4, CLA_BACKWARD_FORMS = 32 };
+enum { CLA_FORWARD_FORMS = 8, CLA_BACKWARD_FORMS = 64 };
 typedef struct {
     clattn_attention_desc desc;
     const cla_choice *prefill[CLA_FORWARD_FORMS], *decode[CLA_FORWARD_FORMS],
@@ -20,10 +20,14 @@ typedef struct {
     cla_view q, k, v, out, weights, lse; // lse is [B, H, Lq, 1]
     cla_scores scores;
     cla_attention_plan *plan;
+    int32_t shortest_split; // of the keys, if another than the usual
 } cla_problem;
 
-// Checks the plan's description, fills in its defaults and compiles its everyday kernels.
-void cla_attention_prepare(cla_call *call, cla_attention_plan *plan);
+// Checks the plan's description, and fills in its defaults.
+void cla_attention_describe(cla_call *call, cla_attention_plan *plan);
+
+// Compiles its kernels for these SCORE_ flags, unless the context compiles at first use.
+void cla_attention_prepare(cla_call *call, cla_attention_plan *plan, int flags);
 
 // Binds the optional outputs.
 void cla_bind_extra_outputs(cla_call *call, const clattn_tensor *weights, const clattn_tensor *lse,
@@ -34,9 +38,13 @@ cla_view cla_per_row(cla_view view);
 
 void cla_attend(cla_call *call, const cla_problem *problem);
 
-// The fused engine's parts of the two above.
-void cla_fused_prepare(cla_call *call, cla_attention_plan *plan);
-void cla_fused_attend(cla_call *call, const cla_problem *given);
+// The fused engine's parts of the two above. False, with nothing done, if it has no such kernel.
+bool cla_fused_prepare(cla_call *call, cla_attention_plan *plan, int flags);
+bool cla_fused_attend(cla_call *call, const cla_problem *given);
+
+// Takes and gives back the scratch memory that single tokens of up to `items` sequences will need,
+// so that a prompt allocates it and decoding does not.
+void cla_reserve_for_decoding(cla_call *call, const cla_problem *prompt, int64_t items);
 
 // Launches every kernel of the plan's forward pass.
 void cla_attention_warm_up(cla_call *call, cla_attention_plan *plan);

@@ -2,6 +2,7 @@
 // of the score options.
 #include "ops/attention/backward.h"
 
+#include "ops/attention/sequences.h"
 #include "ops/attention/slices.h"
 #include "runtime/blas.h"
 
@@ -148,10 +149,30 @@ static void backward_slice(cla_call *call, const cla_slice *slice, const void *u
     }
 }
 
+static void backward_sequence(cla_call *call, const cla_sequence *sequence, const void *user)
+{
+    const cla_gradients *all = user;
+    cla_table_grads tables = *all->tables;
+    cla_view *bias = &tables.sums[CLA_BIAS_GRAD];
+    if (bias->shape[2] > 1)
+        *bias = cla_sequence_rows(sequence, *bias);
+    if (bias->shape[3] > 1)
+        *bias = cla_narrow(*bias, 3, sequence->first_key, sequence->part.scores.params.keys);
+    cla_attend_backward(call, &sequence->part,
+                        &(cla_gradients){cla_sequence_rows(sequence, all->out),
+                                         cla_sequence_rows(sequence, all->q),
+                                         cla_sequence_keys(sequence, all->k),
+                                         cla_sequence_keys(sequence, all->v), &tables});
+}
+
 void cla_attend_backward(cla_call *call, const cla_problem *problem, const cla_gradients *grads)
 {
     if (!cla_ok(call))
         return;
+    if (problem->scores.params.flags & SCORE_PACKED) {
+        cla_for_each_sequence(call, problem, backward_sequence, grads);
+        return;
+    }
     const int mark = cla_scratch_mark(call);
     const clattn_engine engine = problem->plan->desc.engine;
     if (engine != CLATTN_ENGINE_FUSED || !cla_fused_backward(call, problem, grads)) {

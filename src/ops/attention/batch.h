@@ -2,6 +2,7 @@
 #ifndef CLA_BATCH_H
 #define CLA_BATCH_H
 
+#include "ops/attention/attention.h"
 #include "ops/attention/pages.h"
 
 typedef struct cla_batch cla_batch;
@@ -21,6 +22,25 @@ void cla_batch_reserve(cla_call *call, cla_batch *batch, int64_t count, const in
 // enqueues what has changed in the description; it never waits.
 void cla_batch_begin(cla_call *call, cla_batch *batch, int64_t count, const int64_t *sequences,
                      const int64_t *counts);
+
+// The two halves of that. Planning only checks, and changes no sequence. Without `counts`, every
+// sequence has `each` tokens.
+void cla_batch_plan(cla_call *call, cla_batch *batch, int64_t count, const int64_t *sequences,
+                    const int64_t *counts, int64_t each);
+void cla_batch_start(cla_call *call, cla_batch *batch);
+
+// How attention sees the planned step: an item for each sequence with new tokens if all have as
+// many, or else one packed item. `keys` counts dropped tokens too.
+typedef struct {
+    int64_t items, queries, keys, sequences;
+    bool packed, paged;
+    bool aligned; // all sequences had one length
+} cla_step;
+cla_step cla_batch_step(const cla_batch *batch);
+
+// Tells the problem's bound scores where the started step's tokens lie. With a cache, its k and v
+// become the pools of `layer`.
+void cla_batch_place(const cla_batch *batch, int64_t layer, cla_problem *problem);
 
 // Ends the step, also after a failure: the sequences then keep the lengths that they had.
 void cla_batch_end(const cla_call *call, cla_batch *batch);

@@ -9,7 +9,8 @@
 enum {
     CLA_GENERAL_FORM = 1, // with SCORE_RARE
     CLA_SHAW_FORM = 2,    // and with Shaw's tables
-    CLA_GRADS_FORM = 4    // times the GRAD_ bits of a backward kernel
+    CLA_PAGED_FORM = 4,   // for keys in pages
+    CLA_GRADS_FORM = 8    // times the GRAD_ bits of a backward kernel
 };
 
 // Whether the view's rows start at multiples of 16 bytes, or have a size that rules that out.
@@ -23,7 +24,7 @@ cla_request cla_request_of(const cla_problem *problem);
 // it does not depend on it, so decoding allocates at its first step and never again.
 int64_t cla_most_splits(const cla_call *call, const cla_tile *tile, int64_t groups, int64_t length,
                         int64_t split_bytes);
-int32_t cla_splits_worth_making(int64_t most, int64_t length);
+int32_t cla_splits_worth_making(const cla_problem *problem, int64_t most, int64_t length);
 
 // The parameters but for how the work is dealt out.
 attention_params cla_fused_params(const cla_problem *problem);

@@ -171,6 +171,7 @@ static void key_pass(cla_call *call, const backward_job *job, const cla_gradient
 
     backward_params params = job->params;
     const int32_t splits = params.forward.splits = cla_splits_worth_making(
+        problem,
         cla_most_splits(call, tile, job->pairs * at_once, job->rows,
                         cla_bytes(CLATTN_F32, CLA_SHAPE(1, job->pairs, keys, width))),
         job->rows);

@@ -34,18 +34,27 @@ static cla_view copyable(const cla_view *all)
                                                        all->name);
 }
 
+void cla_set_integers(cla_call *call, cl_mem target, int64_t first, const int32_t *values,
+                      int64_t count)
+{
+    integer_params params = {first};
+    memcpy(params.values, values, (size_t)count * sizeof *values);
+    cla_launch(call,
+               &(cla_work){cla_kernel_plain(call, &cla_source_set_integers), count,
+                           CLA_PARAMS(params), CLA_BUFFERS(integer_buffers, .target = target)});
+}
+
 // Writes `count` integers to the device; with `second`, pairs from the two arrays.
 static void write_integers(cla_call *call, cl_mem target, const int64_t *first,
                            const int64_t *second, int64_t count)
 {
     const int64_t total = second ? 2 * count : count;
-    for (integer_params params = {0}; params.first < total; params.first += INTEGER_BATCH) {
-        const int64_t groups = cla_min(INTEGER_BATCH, total - params.first);
-        for (int64_t i = 0, at = params.first; i < groups; i++, at++)
-            params.values[i] = (i32)(!second ? first[at] : at % 2 ? second[at / 2] : first[at / 2]);
-        cla_launch(call,
-                   &(cla_work){cla_kernel_plain(call, &cla_source_set_integers), groups,
-                               CLA_PARAMS(params), CLA_BUFFERS(integer_buffers, .target = target)});
+    for (int64_t done = 0; done < total; done += INTEGER_BATCH) {
+        const int64_t now = cla_min(INTEGER_BATCH, total - done);
+        int32_t values[INTEGER_BATCH];
+        for (int64_t i = 0, at = done; i < now; i++, at++)
+            values[i] = (int32_t)(!second ? first[at] : at % 2 ? second[at / 2] : first[at / 2]);
+        cla_set_integers(call, target, done, values, now);
     }
 }
 
@@ -171,7 +180,7 @@ cla_view cla_cache_lengths(const clattn_kv_cache *cache, bool after)
         cla_narrow(cache->spans, 3, after ? cache->end_column : !cache->end_column, 1));
 }
 
-static cla_view create_rows(cla_call *call, int32_t dtype, const int64_t shape[4], const char *name)
+cla_view cla_cache_rows(cla_call *call, int32_t dtype, const int64_t shape[4], const char *name)
 {
     const cla_view stored =
         copyable(&(cla_view){.shape = {shape[0], shape[1], shape[2], shape[3]}, .dtype = dtype});
@@ -193,9 +202,10 @@ static void allocate(cla_call *call, const clattn_kv_cache_desc *desc, clattn_kv
                          sizes[i]))
             return;
     cla_expect_cache_type(call, desc->dtype, "the cache's dtype");
-    cache->k = create_rows(call, desc->dtype, sizes, "the cache's keys");
-    cache->v = create_rows(call, desc->dtype, CLA_SHAPE(sizes[0], sizes[1], sizes[2], value_size),
-                           "the cache's values");
+    cache->k = cla_cache_rows(call, desc->dtype, sizes, "the cache's keys");
+    cache->v =
+        cla_cache_rows(call, desc->dtype, CLA_SHAPE(sizes[0], sizes[1], sizes[2], value_size),
+                       "the cache's values");
     cache->spans =
         cla_view_create(call, CLATTN_I32, CLA_SHAPE(1, 1, desc->batch, 2), "the cache's lengths");
     cache->lengths = cla_allocate(call, (size_t)desc->batch, sizeof(int64_t));

@@ -18,11 +18,11 @@ struct clattn_kv_cache {
 };
 
 // Starts a change that appends `tokens` to each item, or counts[b]. Appending 0 only reads.
-// `by_layer` says that cla_layer_append() will store the tokens.
+// `by_layer` says that cla_append() will store the tokens.
 void cla_cache_reserve(cla_call *call, clattn_kv_cache *cache, int64_t tokens,
                        const int64_t *counts, bool by_layer);
 
-// The kernel of cla_layer_append() for a cache of this type.
+// The kernel of cla_append() for a cache of this type.
 static inline const cla_source *cla_append_source(int32_t dtype)
 {
     return dtype == CLATTN_Q8_0 ? &cla_source_rotate_and_quantize : &cla_source_rotate_and_append;
@@ -47,6 +47,13 @@ int64_t cla_cache_longest(const clattn_kv_cache *cache);
 
 // The lengths on the device, [B], before the last change or `after` it.
 cla_view cla_cache_lengths(const clattn_kv_cache *cache, bool after);
+
+// Zeroed memory for keys or values of any cache type, which the caller releases.
+cla_view cla_cache_rows(cla_call *call, int32_t dtype, const int64_t shape[4], const char *name);
+
+// Writes up to INTEGER_BATCH integers to target[first], with no wait.
+void cla_set_integers(cla_call *call, cl_mem target, int64_t first, const int32_t *values,
+                      int64_t count);
 
 // q8_0 rows of `size` elements that lie in an i32 view, one in each of its rows.
 cla_view cla_q8_rows(cla_view words, int64_t size);

@@ -33,6 +33,7 @@ static void set_numbers(cla_call *call, const clattn_scores *options, const cla_
     const uint32_t flags = options->flags;
     cla_known_flags(call, flags, KNOWN_FLAGS, "scores->flags");
     within(call, sizes->items, MAX_LENGTH, "the batch");
+    within(call, sizes->sequences, MAX_LENGTH, "the number of sequences");
     within(call, sizes->heads, MAX_LENGTH, "the number of heads");
     within(call, sizes->keys, MAX_LENGTH, "the number of keys");
     within(call, options->query_offset, MAX_LENGTH, "query_offset");
@@ -95,12 +96,14 @@ static void bind_lengths(cla_call *call, const clattn_scores *options, const cla
 {
     const cla_view given =
         cla_bind(call, &options->valid_lens, "valid_lens", CLA_IN | CLA_OPTIONAL | CLA_INTEGERS);
-    const bool per_query = given.rank > 1;
+    const bool per_query = given.rank > 1 && !sizes->sequences;
     int64_t lowest = 0, highest = 0;
     cla_host_range(call, &options->valid_lens, &lowest, &highest);
-    if (!(per_query ? cla_expect_shape(call, &given, "[B, Lq]",
-                                       CLA_SHAPE(1, 1, sizes->items, sizes->queries))
-                    : cla_expect_shape(call, &given, "[B]", CLA_SHAPE(1, 1, 1, sizes->items))) ||
+    if (!(sizes->sequences
+              ? cla_expect_shape(call, &given, "[S]", CLA_SHAPE(1, 1, 1, sizes->sequences))
+          : per_query ? cla_expect_shape(call, &given, "[B, Lq]",
+                                         CLA_SHAPE(1, 1, sizes->items, sizes->queries))
+                      : cla_expect_shape(call, &given, "[B]", CLA_SHAPE(1, 1, 1, sizes->items))) ||
         !cla_require(call, lowest >= 0, "valid_lens holds %" PRId64 "; a length cannot be negative",
                      lowest) ||
         !cla_require(call, !per_query || !(options->flags & CLATTN_OFFSET_END),
@@ -238,6 +241,29 @@ cla_scores cla_scores_bind(cla_call *call, const clattn_scores *options, const c
     bind_masks(call, options, sizes, &scores);
     bind_tables(call, options, sizes, &scores);
     return scores;
+}
+
+bool cla_refuse_options(cla_call *call, const cla_scores *scores, int flags, const char *reason)
+{
+    static const struct {
+        int flag;
+        const char *name;
+    } options[] = {{SCORE_LENGTHS, "valid_lens"},  {SCORE_OFFSET_END, "a query offset of 'end'"},
+                   {SCORE_KEY_MASK, "a key mask"}, {SCORE_KEEP, "keep_mask"},
+                   {SCORE_IGNORE, "ignore_mask"},  {SCORE_BIAS, "bias"},
+                   {SCORE_DROPOUT, "dropout"},     {SCORE_UNIFORM, "uniform empty rows"}};
+    for (size_t i = 0; i < CLA_COUNT(options); i++)
+        cla_require(call, !(scores->params.flags & flags & options[i].flag), "%s cannot be used %s",
+                    options[i].name, reason);
+    return cla_ok(call);
+}
+
+void cla_scores_shift(cla_scores *scores, int64_t first_query, int64_t first_key)
+{
+    score_params *params = &scores->params;
+    view_params *const views[] = {&params->key_mask, &params->keep, &params->ignore, &params->bias};
+    for (size_t i = 0; i < CLA_COUNT(views); i++)
+        views[i]->offset += first_query * views[i]->stride[2] + first_key * views[i]->stride[3];
 }
 
 cla_scores cla_scores_narrow(cla_scores scores, int64_t first_item, int64_t items)

@@ -20,7 +20,8 @@ static slice_size largest_slice(const cla_call *call, const cla_problem *problem
     const int64_t query_bytes =
         (slicing->score_arrays * (pitch + tables) + slicing->row_arrays * widths) * score->group *
         (int64_t)sizeof(float);
-    const int64_t key_bytes = slicing->key_arrays * pitch * widths * (int64_t)sizeof(float);
+    const int64_t key_bytes = (slicing->key_arrays + ((score->flags & SCORE_PAGED) != 0)) * pitch *
+                              widths * (int64_t)sizeof(float);
     // Half is left for the copies that CLBlast may need.
     const int64_t shares = slicing->product == cla_blas_matmul && cla_blas_may_pad(call) ? 2 : 1;
     const int64_t budget = cla_scratch_budget(call) / shares;
@@ -84,6 +85,23 @@ static cla_slice make_slice(const cla_problem *problem, const cla_slicing *slici
     return slice;
 }
 
+// The slice's keys or values from a pool of pages.
+static cla_view gather_pages(cla_call *call, const cla_slice *slice, cla_view pool)
+{
+    const score_params *score = &slice->params.score;
+    pool = cla_narrow(pool, 1, slice->first_kv_head, slice->params.heads / score->group);
+    const cla_view target = cla_view_scratch(
+        call, CLATTN_F32, CLA_SHAPE(score->items, pool.shape[1], score->keys, pool.shape[3]),
+        pool.name);
+    gather_params params = {
+        .score = *score, .pool = cla_view_params(&pool), .target = cla_view_params(&target)};
+    cla_launch_grid(call, &params.grid, target.shape,
+                    (cla_work){cla_kernel_plain(call, &cla_source_gather_pages), CLA_PARAMS(params),
+                               CLA_BUFFERS(gather_buffers, slice->part.scores.buffers,
+                                           .pool = pool.buffer, .target = target.buffer)});
+    return target;
+}
+
 void cla_for_each_slice(cla_call *call, const cla_problem *problem, const cla_slicing *slicing)
 {
     const score_params *score = &problem->scores.params;
@@ -97,7 +115,11 @@ void cla_for_each_slice(cla_call *call, const cla_problem *problem, const cla_sl
              at.kv_heads += size.kv_heads) {
             for (at.queries = 0; at.queries < score->queries && cla_ok(call);
                  at.queries += size.queries) {
-                const cla_slice slice = make_slice(problem, slicing, at, size);
+                cla_slice slice = make_slice(problem, slicing, at, size);
+                if (score->flags & SCORE_PAGED) {
+                    slice.part.k = gather_pages(call, &slice, problem->k);
+                    slice.part.v = gather_pages(call, &slice, problem->v);
+                }
                 slicing->visit(call, &slice, slicing->user);
                 cla_scratch_rewind(call, mark);
             }

@@ -125,6 +125,7 @@ static bool fit_gpu_backward(const cla_fitting *fitting, cla_tile *tile)
 
 #define CPU CLATTN_KERNEL_SHAPE_CPU
 #define GPU CLATTN_KERNEL_SHAPE_GPU
+#define ANY_FORM (CLA_GENERAL_FORM | CLA_PAGED_FORM)
 #define TILE(items, rows, keys, depth)                                                             \
     {                                                                                              \
         .group_size = (items), .item_rows = (rows), .tile_columns = (keys), .tile_depth = (depth)  \
@@ -132,9 +133,9 @@ static bool fit_gpu_backward(const cla_fitting *fitting, cla_tile *tile)
 
 // clang-format off
 static const cla_variant prefill[] = {
-    {"prefill_avx512_bf16",   0, CPU, CLA_AVX512_BF16, &cla_source_prefill_cpu, "-DBF16_DOT_AVX512",   TILE(1, 0, 0, 0), fit_avx512_bf16_strips, CLA_GENERAL_FORM},
-    {"prefill_emulated_bf16", 0, CPU, CLA_EMULATION,   &cla_source_prefill_cpu, "-DBF16_DOT_EMULATED", TILE(1, 0, 0, 0), fit_bf16_strips,        CLA_GENERAL_FORM},
-    {"prefill_cpu",       0, CPU, 0,                 &cla_source_prefill_cpu, "",                TILE(1, 0, 0, 0),     fit_cpu_strips, CLA_GENERAL_FORM},
+    {"prefill_avx512_bf16",   0, CPU, CLA_AVX512_BF16, &cla_source_prefill_cpu, "-DBF16_DOT_AVX512",   TILE(1, 0, 0, 0), fit_avx512_bf16_strips, ANY_FORM},
+    {"prefill_emulated_bf16", 0, CPU, CLA_EMULATION,   &cla_source_prefill_cpu, "-DBF16_DOT_EMULATED", TILE(1, 0, 0, 0), fit_bf16_strips,        ANY_FORM},
+    {"prefill_cpu",       0, CPU, 0,                 &cla_source_prefill_cpu, "",                TILE(1, 0, 0, 0),     fit_cpu_strips, ANY_FORM},
     {"prefill_ptx",       2, GPU, CLA_INLINE_PTX,    &cla_source_prefill_gpu, "-DSHUFFLE_PTX",   TILE(256, 8, 64, 16), fit_gpu_prefill},
     {"prefill_khr",       3, GPU, CLA_KHR_SHUFFLE,   &cla_source_prefill_gpu, "-DSHUFFLE_KHR",   TILE(256, 8, 64, 16), fit_gpu_prefill},
     {"prefill_intel",     4, GPU, CLA_INTEL_SHUFFLE, &cla_source_prefill_gpu, "-DSHUFFLE_INTEL", TILE(128, 4, 32, 16), fit_gpu_prefill},
@@ -144,7 +145,7 @@ static const cla_variant prefill[] = {
 };
 
 static const cla_variant decode[] = {
-    {"decode_cpu",   0, CPU, 0,                 &cla_source_decode_cpu, "",                TILE(1, 0, 0, 0),  fit_cpu_decode, CLA_GENERAL_FORM | CLA_SHAW_FORM},
+    {"decode_cpu",   0, CPU, 0,                 &cla_source_decode_cpu, "",                TILE(1, 0, 0, 0),  fit_cpu_decode, ANY_FORM | CLA_SHAW_FORM},
     {"decode_ptx",   2, GPU, CLA_INLINE_PTX,    &cla_source_decode_gpu, "-DSHUFFLE_PTX",   TILE(64, 8, 0, 16), fit_gpu_decode},
     {"decode_intel", 4, GPU, CLA_INTEL_SHUFFLE, &cla_source_decode_gpu, "-DSHUFFLE_INTEL", TILE(64, 8, 0, 16), fit_gpu_decode},
     {"decode_khr",   3, GPU, CLA_KHR_SHUFFLE,   &cla_source_decode_gpu, "-DSHUFFLE_KHR",   TILE(64, 8, 0, 16), fit_gpu_decode},
@@ -170,7 +171,9 @@ static const cla_variant softmax[] = {
 static void describe(const cla_request *request, char *options, size_t capacity)
 {
     const int left_out = (request->form & CLA_GENERAL_FORM ? 0 : SCORE_RARE) |
-                         (request->form & CLA_SHAW_FORM ? 0 : SCORE_SHAW);
+                         (request->form & CLA_SHAW_FORM ? 0 : SCORE_SHAW) |
+                         (request->form & CLA_PAGED_FORM ? 0 : SCORE_PAGED) |
+                         (request->form >= CLA_GRADS_FORM ? SCORE_PACKED : 0);
     snprintf(options, capacity,
              "-DHEAD_SIZE=%d -DVALUE_SIZE=%d -DQ_TYPE=%s -DKV_TYPE=%s -DOPTIONS=%d -DGRADS=%d",
              request->head_size, request->value_size, cla_format_of(request->dtype)->kernel_name,

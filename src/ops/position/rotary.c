@@ -2,10 +2,12 @@
 
 #include <clattn/training.h>
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
 #define DEFAULT_BASE 10000.0
+#define TURN 6.283185307179586
 #define MAX_POSITION ((int64_t)1 << 40)
 
 bool cla_expect_position(cla_call *call, int64_t position, const char *name)
@@ -17,7 +19,8 @@ bool cla_expect_position(cla_call *call, int64_t position, const char *name)
 int64_t cla_rotary_width(cla_call *call, const clattn_rotary *rotary, int64_t head_size)
 {
     const int64_t width = rotary->dim ? rotary->dim : head_size;
-    cla_known_flags(call, rotary->flags, CLATTN_ROTARY_INTERLEAVED, "rotary->flags");
+    cla_known_flags(call, rotary->flags, CLATTN_ROTARY_INTERLEAVED | CLATTN_ROTARY_UNROUNDED_RAMP,
+                    "rotary->flags");
     return cla_require(call, width >= 0 && width <= head_size && width % 2 == 0,
                        "the rotary dim is %" PRId64
                        "; it must be even and at most the head size, %" PRId64,
@@ -26,12 +29,69 @@ int64_t cla_rotary_width(cla_call *call, const clattn_rotary *rotary, int64_t he
                : 0;
 }
 
-static void set_scaling(cla_call *call, const clattn_rotary *rotary, frequency_params *params)
+static float amplitude_of(cla_call *call, const clattn_rotary *rotary)
+{
+    if (rotary->amplitude == 0)
+        return rotary->scaling == CLATTN_ROTARY_SCALING_YARN && rotary->factor > 1
+                   ? (float)(1 + 0.1 * log(rotary->factor))
+                   : 1;
+    return cla_require(call, rotary->amplitude >= FLT_MIN && rotary->amplitude <= FLT_MAX,
+                       "the rotary amplitude is %g; it must be positive and finite",
+                       rotary->amplitude)
+               ? (float)rotary->amplitude
+               : 1;
+}
+
+// The ramp runs from the pair that makes beta_fast turns in the original length to the one that
+// makes beta_slow.
+static void set_yarn_ramp(cla_call *call, const clattn_rotary *rotary, double base,
+                          frequency_params *params)
+{
+    const double fast = rotary->beta_fast == 0 ? 32 : rotary->beta_fast,
+                 slow = rotary->beta_slow == 0 ? 1 : rotary->beta_slow;
+    if (!cla_require(
+            call, base > 1 && rotary->frequencies.rank == 0,
+            "YaRN finds its ramp from the base, which must be above 1, and takes no frequencies") ||
+        !cla_require(call,
+                     rotary->original_length > 0 && slow > 0 && fast >= slow && isfinite(fast),
+                     "YaRN has original_length %d, beta_slow %g and beta_fast %g; all must be "
+                     "positive, and fast at least slow",
+                     rotary->original_length, slow, fast))
+        return;
+    const double each = params->width / (2 * log(base));
+    double first = each * log(rotary->original_length / (fast * TURN)),
+           last = each * log(rotary->original_length / (slow * TURN));
+    if (!(rotary->flags & CLATTN_ROTARY_UNROUNDED_RAMP)) {
+        first = floor(first);
+        last = ceil(last);
+    }
+    first = fmax(first, 0);
+    last = fmin(last, params->width - 1);
+    params->first_scaled = (float)first;
+    params->last_scaled = (float)(last == first ? last + 0.001 : last);
+}
+
+static cla_view bind_divisors(cla_call *call, const clattn_tensor *tensor, const int64_t shape[4])
+{
+    const cla_view view = cla_bind(call, tensor, "divisors", CLA_IN | CLA_OPTIONAL);
+    if (!cla_expect_shape(call, &view, "[R/2]", shape) || !tensor->host || view.dtype != CLATTN_F32)
+        return view;
+    const cla_view layout = cla_describe(call, tensor, view.name, CLA_IN | CLA_OPTIONAL);
+    for (int64_t j = 0; j < layout.shape[3]; j++) {
+        const float divisor = ((const float *)tensor->host)[layout.offset + j * layout.stride[3]];
+        cla_require(call, divisor > 0 && isfinite(divisor),
+                    "the rotary divisors hold %g; each must be positive and finite", divisor);
+    }
+    return view;
+}
+
+static void set_scaling(cla_call *call, const clattn_rotary *rotary, double base,
+                        frequency_params *params)
 {
     if (rotary->scaling == CLATTN_ROTARY_SCALING_NONE ||
         !cla_ensure(call,
-                    rotary->scaling == CLATTN_ROTARY_SCALING_LINEAR ||
-                        rotary->scaling == CLATTN_ROTARY_SCALING_LLAMA3,
+                    rotary->scaling >= CLATTN_ROTARY_SCALING_LINEAR &&
+                        rotary->scaling <= CLATTN_ROTARY_SCALING_YARN,
                     CLATTN_UNSUPPORTED,
                     "the rotary scaling is %d, which is no clattn_rotary_scaling",
                     rotary->scaling) ||
@@ -39,7 +99,7 @@ static void set_scaling(cla_call *call, const clattn_rotary *rotary, frequency_p
                      rotary->factor) ||
         !cla_require(
             call,
-            rotary->scaling == CLATTN_ROTARY_SCALING_LINEAR ||
+            rotary->scaling != CLATTN_ROTARY_SCALING_LLAMA3 ||
                 (rotary->original_length > 0 && rotary->high_freq_factor > rotary->low_freq_factor),
             "llama3 scaling has original_length %d, low_freq_factor %g and high_freq_factor %g; "
             "the "
@@ -47,6 +107,8 @@ static void set_scaling(cla_call *call, const clattn_rotary *rotary, frequency_p
             rotary->original_length, rotary->low_freq_factor, rotary->high_freq_factor) ||
         rotary->factor == 1)
         return;
+    if (rotary->scaling == CLATTN_ROTARY_SCALING_YARN)
+        set_yarn_ramp(call, rotary, base, params);
     params->scaling = rotary->scaling;
     params->inverse_factor = (u64)(0x1p64 / rotary->factor);
     params->original_length = (float)rotary->original_length;
@@ -60,9 +122,12 @@ cla_view cla_frequencies(cla_call *call, const clattn_rotary *rotary, int64_t wi
     const int64_t *shape = CLA_SHAPE(1, 1, 1, (width + 1) / 2);
     const cla_view given =
         cla_bind(call, &rotary->frequencies, "frequencies", CLA_IN | CLA_OPTIONAL);
-    frequency_params params = {.given = cla_view_params(&given), .width = (i32)width};
+    const cla_view divisors = bind_divisors(call, &rotary->divisors, shape);
+    frequency_params params = {.given = cla_view_params(&given),
+                               .divisors = cla_view_params(&divisors),
+                               .width = (i32)width};
     cla_expect_shape(call, &given, "[R/2]", shape);
-    set_scaling(call, rotary, &params);
+    set_scaling(call, rotary, base, &params);
     if (!cla_require(call, base >= 1 && base < 0x1p64, "the base is %g; it must be from 1 to 2^64",
                      base) ||
         !cla_ensure(call, width <= INT32_MAX, CLATTN_UNSUPPORTED,
@@ -78,8 +143,24 @@ cla_view cla_frequencies(cla_call *call, const clattn_rotary *rotary, int64_t wi
         cla_launch(call,
                    &(cla_work){kernel, CEIL_DIV(shape[3], kernel->group_size), CLA_PARAMS(params),
                                CLA_BUFFERS(frequency_buffers, .given = given.buffer,
-                                           .turns = table.buffer)});
+                                           .divisors = divisors.buffer, .turns = table.buffer)});
     return table;
+}
+
+cla_rotation cla_rotation_create(cla_call *call, const clattn_rotary *rotary, int64_t head_size)
+{
+    clattn_rotary own;
+    cla_read(call, rotary, &own);
+    const int mark = cla_scratch_mark(call);
+    const int64_t width = cla_rotary_width(call, &own, head_size);
+    const cla_view frequencies = cla_frequencies(call, &own, width);
+    const cla_rotation rotation = {.pairs = width / 2,
+                                   .interleaved = own.flags & CLATTN_ROTARY_INTERLEAVED,
+                                   .amplitude = amplitude_of(call, &own),
+                                   .frequencies = cla_owned_copy(call, &frequencies, CLATTN_I64),
+                                   .step = 1};
+    cla_scratch_rewind(call, mark);
+    return rotation;
 }
 
 void cla_rotate(cla_call *call, const cla_rotation *rotation, const cla_view *x,
@@ -99,7 +180,8 @@ void cla_rotate(cla_call *call, const cla_rotation *rotation, const cla_view *x,
                             .table_rows = by_position ? rotation->cos.shape[2] : 0,
                             .heads = (i32)x->shape[1],
                             .interleaved = rotation->interleaved,
-                            .direction = rotation->inverse ? -1 : 1};
+                            .direction = rotation->inverse ? -1 : 1,
+                            .amplitude = cla_amplitude(rotation)};
     if (cla_ensure(call, x->shape[1] <= INT32_MAX, CLATTN_UNSUPPORTED, "%s has over 2^31 heads",
                    x->name))
         cla_launch_grid(call, &params.grid, shape,
@@ -179,15 +261,18 @@ static clattn_status rope(clattn_context *context, const clattn_rope_args *args,
     cla_rotation rotation = {.pairs = width / 2,
                              .interleaved = settings.flags & CLATTN_ROTARY_INTERLEAVED,
                              .inverse = inverse,
+                             .amplitude = amplitude_of(&call, &settings),
                              .positions =
                                  cla_bind_positions(&call, &own.positions, x.shape[0], x.shape[2]),
                              .step = 1,
                              .offset = own.offset};
     if (own.cos.rank == 0 && own.sin.rank == 0)
         rotation.frequencies = cla_frequencies(&call, &settings, width);
-    else if (cla_require(
-                 &call, settings.base == 0 && settings.frequencies.rank == 0 && !settings.scaling,
-                 "cos and sin are given, so a base, frequencies or scaling would have no effect"))
+    else if (cla_require(&call,
+                         settings.base == 0 && settings.frequencies.rank == 0 &&
+                             settings.divisors.rank == 0 && !settings.scaling,
+                         "cos and sin are given, so a base, frequencies, divisors or scaling would "
+                         "have no effect"))
         bind_tables(&call, &own, &x, &rotation);
 
     cla_rotate(&call, &rotation, &x, &out);

@@ -19,12 +19,22 @@ bool cla_expect_position(cla_call *call, int64_t position, const char *name);
 typedef struct {
     int64_t pairs;
     bool interleaved, inverse;
+    float amplitude; // 0 stands for 1
     cla_view frequencies;
     cla_view cos, sin;  // instead of frequencies
     cla_view positions; // [B or 1, L], optional
     cla_view starts;    // [B], optional; clamped to [0, max_start]
     int64_t max_start, step, offset;
 } cla_rotation;
+
+// The rotation that `rotary` describes for heads of this size, with frequencies that the caller
+// releases.
+cla_rotation cla_rotation_create(cla_call *call, const clattn_rotary *rotary, int64_t head_size);
+
+static inline float cla_amplitude(const cla_rotation *rotation)
+{
+    return rotation->amplitude == 0 ? 1 : rotation->amplitude;
+}
 
 // Rotates the leading columns of x [B, H, L, D] into `out`, and leaves the others alone.
 void cla_rotate(cla_call *call, const cla_rotation *rotation, const cla_view *x,

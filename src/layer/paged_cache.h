@@ -1,0 +1,21 @@
+// The public paged cache: the pages of one layer, and the batch that its runs go through.
+#ifndef CLA_PAGED_CACHE_H
+#define CLA_PAGED_CACHE_H
+
+#include "layer/layer.h"
+
+struct clattn_paged_cache {
+    clattn_context *context;
+    cla_pages *pages;
+    cla_batch *batch;
+};
+
+// Checks that the layer could have created the cache.
+bool cla_expect_fitting_cache(cla_call *call, const clattn_layer *layer,
+                              const clattn_paged_cache *cache);
+
+// clattn_layer_run() with a paged cache. It ends the call.
+clattn_status cla_layer_run_paged(cla_call *call, clattn_layer *layer,
+                                  const clattn_layer_args *args, const clattn_scores *scores);
+
+#endif

@@ -1,0 +1,76 @@
+// The inside of a paged cache, for the steps that go through it and for saving its sequences.
+#ifndef CLA_PAGE_LISTS_H
+#define CLA_PAGE_LISTS_H
+
+#include "ops/attention/pages.h"
+
+enum { CLA_LONGEST_SEQUENCE = 1 << 29, CLA_MOST_SEQUENCES = 1 << 20 };
+
+// The pages of one sequence in one group.
+typedef struct {
+    int64_t dropped; // pages before the first
+    int64_t oldest;  // no earlier token is valid, since a restored sequence may start inside a page
+    int64_t count, room;
+    int32_t *numbers;
+} cla_page_list;
+
+typedef struct {
+    int64_t window;
+    int64_t pages, free_count;
+    int32_t *users;       // of each page
+    int32_t *free_pages;  // a stack
+    cla_page_list *lists; // of each sequence
+} cla_page_group;
+
+typedef struct {
+    int64_t group;
+    cla_view pools[2]; // keys and values, [at least the group's pages, G, page size, D or Dv]
+} cla_page_layer;
+
+struct cla_pages {
+    cla_pages_desc desc; // with its defaults, and without the windows
+    int64_t group_count, sequence_count;
+    cla_page_group *groups;
+    cla_page_layer *layers;
+    int64_t *lengths;
+};
+
+// Replaces an array by one of `count` items: its first `kept`, then zeros. After a failure it
+// stays.
+void *cla_enlarge(cla_call *call, void *array, int64_t kept, int64_t count, size_t size);
+
+bool cla_expect_sequence(cla_call *call, int64_t sequence);
+
+// Checks a sequence's number, and gives it its lists.
+bool cla_pages_know(cla_call *call, cla_pages *pages, int64_t sequence);
+
+// The bytes of one head of one token, in the pool of keys (0) or of values (1).
+int64_t cla_pages_row_bytes(const cla_pages *pages, int which);
+
+// The first token that a sequence of this length can still see.
+int64_t cla_first_in_sight(int64_t window, int64_t length);
+
+// Sees to it that `wanted` pages are free. Unless `exactly`, pools grow by at least a half.
+void cla_pages_provide(cla_call *call, cla_pages *pages, cla_page_group *group, int64_t wanted,
+                       bool exactly);
+
+// As cla_batch_reserve(). Leaves the most pages that a list will have in widths[group], if more.
+void cla_pages_reserve(cla_call *call, cla_pages *pages, int64_t count, const int64_t *lengths,
+                       int64_t step, int64_t *widths);
+
+// Gives each of these known and distinct sequences pages of its own for counts[i] > 0 more tokens,
+// after dropping those out of sight. If the pools cannot hold that, nothing changes.
+void cla_pages_extend(cla_call *call, cla_pages *pages, int64_t count, const int64_t *sequences,
+                      const int64_t *counts);
+
+// Sets the length of a sequence that has the pages for it, and frees those beyond.
+void cla_pages_settle(cla_pages *pages, int64_t sequence, int64_t length);
+
+// Fills an empty list with new pages, for what a sequence of this length still sees.
+void cla_pages_fill(cla_call *call, cla_pages *pages, int64_t group, int64_t length,
+                    cla_page_list *list);
+
+// Frees a list and its pages.
+void cla_pages_clear(cla_page_group *group, cla_page_list *list);
+
+#endif
