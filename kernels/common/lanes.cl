@@ -13,7 +13,12 @@
 #define INLINE static inline __attribute__((always_inline))
 // For the body of a large kernel without barriers. PoCL compiles three copies of a kernel, but only
 // one of a function that it calls.
+// Clang would halve the vectors of one that passes none to another function.
+#if LANES == 16 && defined(__clang__) && defined(__x86_64__)
+#define OUTLINED static __attribute__((noinline, min_vector_width(512)))
+#else
 #define OUTLINED static __attribute__((noinline))
+#endif
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define UNROLL _Pragma("unroll")
 #define PRAGMA(text) _Pragma(#text)

@@ -88,5 +88,5 @@ INLINE global const x_element *block_row(const linear_params *p, global const vo
 INLINE long panel_start(const linear_params *p, long panel)
 {
     return 4 * p->weights_offset +
-           panel * (p->k / (32 * BLOCKS)) * RECORD_BYTES(LAYOUT) * PANEL_WIDTH;
+           panel * CEIL_DIV(p->k, 32 * BLOCKS) * RECORD_BYTES(LAYOUT) * PANEL_WIDTH;
 }

@@ -10,18 +10,20 @@
 #define VECTORS (PANEL_WIDTH / LANES)
 #define BLOCK_LINES CEIL_DIV(RECORD_BYTES(LAYOUT) * PANEL_WIDTH / BLOCKS, 64)
 
-// sums[VECTORS][ITEM_ROWS] += a block of a panel. The prefetches run on into the next panel.
-INLINE void add_panel_block(floatv *sums, X_SPACE const x_element *const *rows,
-                            global const uchar *weights, long start, uint block, int ahead)
+// sums[count][ITEM_ROWS] += a block of a panel, from its vector `first` on. The prefetches run on
+// into the next panel.
+INLINE void add_panel_block(floatv *sums, int first, const int count,
+                            X_SPACE const x_element *const *rows, global const uchar *weights,
+                            long start, uint block, int ahead)
 {
     const long here = place_block(LAYOUT, PANEL_WIDTH, start, block, 0).words;
     UNROLL
-    for (int line = 0; line < BLOCK_LINES; line++)
-        PREFETCH(weights + here + ahead + 64 * line);
+    for (int line = 0; line < CEIL_DIV(BLOCK_LINES * count, VECTORS); line++)
+        PREFETCH(weights + here + ahead + 64 * (first * BLOCK_LINES / VECTORS + line));
     UNROLL
-    for (int v = 0; v < VECTORS; v++)
+    for (int v = 0; v < count; v++)
         add_block(sums + v * ITEM_ROWS, ITEM_ROWS, rows, block, weights,
-                  place_block(LAYOUT, PANEL_WIDTH, start, block, v * LANES));
+                  place_block(LAYOUT, PANEL_WIDTH, start, block, (first + v) * LANES));
 }
 
 #if ITEM_ROWS == 1
@@ -54,7 +56,7 @@ OUTLINED void project_run(const linear_params *p, const floatv *staged, global c
         for (uint block = 0; block < blocks; block++) {
             UNROLL
             for (int s = 0; s < STREAMS; s++)
-                add_panel_block(sums[s], &row, weights, starts[s], block, AHEAD_BYTES);
+                add_panel_block(sums[s], 0, VECTORS, &row, weights, starts[s], block, AHEAD_BYTES);
         }
         UNROLL
         for (int i = 0; i < STREAMS * VECTORS; i++)
@@ -66,25 +68,45 @@ OUTLINED void project_run(const linear_params *p, const floatv *staged, global c
 
 #else
 
+// Integer products take a panel's vectors in turn. Together, the compiler would share their
+// broadcasts of x, and spill them.
+#ifdef INTEGER_DOTS
+#define TOGETHER 1
+#else
+#define TOGETHER VECTORS
+#endif
+
 OUTLINED void project_rows(const linear_params *p, global const void *x,
                            global const uchar *weights, global const float *bias, result_buffers to,
                            long row, long panel)
 {
+    const view_params *out = &p->epilogue.out;
     global const x_element *rows[ITEM_ROWS];
-    floatv sums[VECTORS * ITEM_ROWS];
     UNROLL
-    for (int i = 0; i < ITEM_ROWS * VECTORS; i++) {
-        rows[i % ITEM_ROWS] = block_row(p, x, row + i % ITEM_ROWS);
-        sums[i] = loadv(i / ITEM_ROWS, bias + p->bias.offset + panel * PANEL_WIDTH);
+    for (int r = 0; r < ITEM_ROWS; r++) {
+        rows[r] = block_row(p, x, row + r);
+        global const uchar *target =
+            (global const uchar *)to.out +
+            index_of(out, 0, 0, row + r, panel * PANEL_WIDTH >> p->epilogue.gated) *
+                type_size(out->type);
+        PREFETCH(target);
+        PREFETCH(target + 4 * PANEL_WIDTH - 1);
     }
     const long start = panel_start(p, panel);
+    floatv results[ITEM_ROWS * VECTORS];
     NO_UNROLL
-    for (uint block = 0; block < p->k / 32; block++)
-        add_panel_block(sums, rows, weights, start, block, 4096);
-    floatv results[ITEM_ROWS * VECTORS]; // a copy, so that `sums` is never indexed by a variable
-    UNROLL
-    for (int i = 0; i < ITEM_ROWS * VECTORS; i++)
-        results[i] = sums[i % VECTORS * ITEM_ROWS + i / VECTORS];
+    for (int first = 0; first < VECTORS; first += TOGETHER) {
+        floatv sums[TOGETHER * ITEM_ROWS];
+        UNROLL
+        for (int i = 0; i < TOGETHER * ITEM_ROWS; i++)
+            sums[i] = loadv(first + i / ITEM_ROWS, bias + p->bias.offset + panel * PANEL_WIDTH);
+        NO_UNROLL
+        for (uint block = 0; block < p->k / 32; block++)
+            add_panel_block(sums, first, TOGETHER, rows, weights, start, block, 4096);
+        UNROLL
+        for (int i = 0; i < TOGETHER * ITEM_ROWS; i++)
+            results[i % ITEM_ROWS * VECTORS + first + i / ITEM_ROWS] = sums[i];
+    }
     store_tile(p, to, row, panel * PANEL_WIDTH, results, min((long)ITEM_ROWS, p->m - row), VECTORS);
 }
 

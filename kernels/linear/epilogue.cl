@@ -47,13 +47,41 @@ INLINE void store_sums(const epilogue_params *e, result_buffers to, long split, 
                    e->gated ? (floatv)(sums.odd, next_sums.odd) : (floatv)1);
 }
 
-#if GROUP_SIZE == 1
+// The usual case of store_tile(), whose loops have nothing left to ask.
+INLINE void store_whole_tile(const epilogue_params *e, result_buffers to, long first_row,
+                             long first, const floatv *sums, int rows)
+{
+    const bool adds = e->residual.type != TYPE_ABSENT;
+    const int shift = 1 - e->gated; // a row has 1 << shift vectors
+    long out = index_of(&e->out, 0, 0, first_row, 0) + (first >> e->gated),
+         residual = index_of(&e->residual, 0, 0, first_row, 0) + (first >> e->gated);
+    NO_UNROLL
+    for (int r = 0; r < rows; r++, out += e->out.stride[2], residual += e->residual.stride[2]) {
+        const floatv left = sums[2 * r], right = sums[2 * r + 1];
+        NO_UNROLL
+        for (int v = 0; v <= shift; v++) {
+            floatv values = activate(e->activation,
+                                     e->gated ? (floatv)(left.even, right.even) : sums[2 * r + v]);
+            if (e->gated)
+                values *= (floatv)(left.odd, right.odd);
+            if (adds)
+                values += loadv_F32(to.residual, residual + v * LANES);
+            storev_F32(to.out, out + v * LANES, values);
+        }
+    }
+}
+
 // Stores sums[rows][vectors], as far as they lie inside.
 OUTLINED void store_tile(const linear_params *p, result_buffers to, long first_row, long first,
                          const floatv *sums, int rows, int vectors)
 {
     const epilogue_params e = p->epilogue;
     const int count = min(p->n - first, (long)vectors * LANES);
+    if (vectors == 2 && count == 2 * LANES && e.all_f32 && e.factor.type == TYPE_ABSENT &&
+        e.softcap == 0) {
+        store_whole_tile(&e, to, first_row, first, sums, rows);
+        return;
+    }
     NO_UNROLL
     for (int r = 0; r < rows; r++, sums += vectors) {
         NO_UNROLL
@@ -62,4 +90,3 @@ OUTLINED void store_tile(const linear_params *p, result_buffers to, long first_r
                        sums[min(v + 1, vectors - 1)]);
     }
 }
-#endif

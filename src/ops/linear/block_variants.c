@@ -24,6 +24,13 @@ static bool fit_cpu(const cla_fitting *fitting, cla_tile *tile)
     return fit_lanes(fitting, fitting->request->panel_width / 2, tile);
 }
 
+// With more than a few rows, it is better to decode the blocks once for all of them.
+static bool fit_slabs(const cla_fitting *fitting, cla_tile *tile)
+{
+    tile->item_rows = fitting->tuning->cpu_tile_height;
+    return fitting->request->form > CLA_FEW_ROWS && fit_cpu(fitting, tile);
+}
+
 // An instruction has a width of its own, which the variant gives as its columns.
 static bool fit_cpu_dots(const cla_fitting *fitting, cla_tile *tile)
 {
@@ -87,6 +94,7 @@ static const cla_variant variants[] = {
     CPU("blocks_sdot",         CLA_ARM_SDOT,    DOTS("SDOT"),        4, 4, fit_cpu_dots),
     CPU("blocks_cpu_unsigned", CLA_EMULATION,   DOTS("EMULATED=1"),  0, 8, fit_cpu),
     CPU("blocks_cpu_signed",   CLA_EMULATION,   DOTS("EMULATED=2"),  0, 4, fit_cpu),
+    {"block_slabs_cpu", 0, CLATTN_KERNEL_SHAPE_CPU, 0, &cla_source_block_slabs_cpu, "", {.group_size = 1}, fit_slabs},
     CPU("blocks_cpu",          0,               "",                  0, 4, fit_cpu),
     GPU("blocks_khr",          CLA_KHR_DOT,        DOTS("KHR"),        fit_gpu_dots),
     GPU("blocks_ptx",          CLA_PTX_ARITHMETIC, DOTS("PTX"),        fit_gpu_dots),

@@ -66,9 +66,8 @@ bool cla_panels_stage_x(cla_call *call, cla_projection *projection)
 
 bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows)
 {
-    // A CPU decodes the blocks again for every few rows. To a GPU, the traffic matters more.
-    if (rows <=
-        most_rows[call->context->shape == CLATTN_KERNEL_SHAPE_CPU ? CLA_FEW_ROWS : CLA_SOME_ROWS])
+    // A GPU's kernels in floats decode the blocks again for every few rows.
+    if (call->context->shape == CLATTN_KERNEL_SHAPE_CPU || rows <= most_rows[CLA_SOME_ROWS])
         return true;
     if (projection->kind.math != CLATTN_MATH_FAST)
         return false;
