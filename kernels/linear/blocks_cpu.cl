@@ -16,10 +16,11 @@ INLINE void add_panel_block(floatv *sums, int first, const int count,
                             X_SPACE const x_element *const *rows, global const uchar *weights,
                             long start, uint block, int ahead)
 {
-    const long here = place_block(LAYOUT, PANEL_WIDTH, start, block, 0).words;
+    global const uchar *next = weights + place_block(LAYOUT, PANEL_WIDTH, start, block, 0).words +
+                               ahead + 64L * (first * BLOCK_LINES / VECTORS);
     UNROLL
     for (int line = 0; line < CEIL_DIV(BLOCK_LINES * count, VECTORS); line++)
-        PREFETCH(weights + here + ahead + 64 * (first * BLOCK_LINES / VECTORS + line));
+        PREFETCH(next + 64 * line);
     UNROLL
     for (int v = 0; v < count; v++)
         add_block(sums + v * ITEM_ROWS, ITEM_ROWS, rows, block, weights,
