@@ -75,9 +75,10 @@ typedef clattn_status (*clattn_parameters_fn)(void *user, int32_t role, int64_t 
 
 /** What follows the last block. */
 typedef enum clattn_model_head {
-    CLATTN_HEAD_NONE = 0,      /**< Nothing: the output is the hidden state. */
-    CLATTN_HEAD_LANGUAGE = 1,  /**< Logits of the next token. */
-    CLATTN_HEAD_CLASSIFIER = 2 /**< `output(activation(pooler(x)))` of the first token. */
+    CLATTN_HEAD_NONE = 0,     /**< Nothing: the output is the hidden state. */
+    CLATTN_HEAD_LANGUAGE = 1, /**< Logits of the next token. */
+    CLATTN_HEAD_CLASSIFIER =
+        2 /**< `output(activation(pooler(x)))` of the first token; a decoder's last. */
 } clattn_model_head;
 
 /** Flags of clattn_model_desc. */
@@ -144,17 +145,18 @@ CLATTN_API void clattn_model_destroy(clattn_model *model);
 
 /** Facts about a model. Set `struct_size`; the library fills in the rest. */
 typedef struct clattn_model_info {
-    uint32_t struct_size; /**< `sizeof(clattn_model_info)` */
-    int32_t head;         /**< A clattn_model_head. */
-    int32_t engine;       /**< The clattn_engine in use. */
-    uint32_t is_decoder;  /**< 1 if every block is causal. */
-    int64_t vocabulary;   /**< `V` */
-    int64_t width;        /**< `E` */
-    int64_t outputs;      /**< The last axis of a run without pooling: `E`, `V` or the labels. */
-    int64_t blocks;       /**< How many. */
-    int64_t max_length;   /**< Most tokens of a sequence. */
-    int64_t weight_bytes; /**< On the device. */
-    int64_t cache_bytes;  /**< Held for keys and values now. */
+    uint32_t struct_size;  /**< `sizeof(clattn_model_info)` */
+    int32_t head;          /**< A clattn_model_head. */
+    int32_t engine;        /**< The clattn_engine in use. */
+    uint32_t is_decoder;   /**< 1 if every block is causal. */
+    int64_t vocabulary;    /**< `V` */
+    int64_t width;         /**< `E` */
+    int64_t outputs;       /**< The last axis of a run without pooling: `E`, `V` or the labels. */
+    int64_t blocks;        /**< How many. */
+    int64_t max_length;    /**< Most tokens of a sequence. */
+    int64_t weight_bytes;  /**< On the device. */
+    int64_t cache_bytes;   /**< Held for keys and values now. */
+    int64_t step_launches; /**< Kernel launches of the last step of decoding; 0 before one. */
 } clattn_model_info;
 
 /** Describes the model. */

@@ -1,0 +1,21 @@
+// One block of a model: loading it, and running it on packed rows.
+#ifndef CLA_BLOCK_H
+#define CLA_BLOCK_H
+
+#include "model/model.h"
+
+// Release the block even after a failure.
+void cla_block_load(cla_call *call, clattn_model *model, int64_t index);
+void cla_block_release(cla_block *block);
+
+// Runs block `index` on x [1, 1, rows, E] for the batch's present step, in place. If `kept` is
+// present, only those rows, i32 [1, 1, count, 1], go on past attention, and they are returned in
+// new scratch memory.
+cla_view cla_block_run(cla_call *call, clattn_model *model, int64_t index, const cla_view *x,
+                       const cla_view *kept);
+
+// Projects norm(x), in one launch where the kernel can.
+void cla_project_normed(cla_call *call, cla_projection *projection, const cla_norm *norm,
+                        const cla_view *x, const cla_results *results);
+
+#endif

@@ -1,0 +1,254 @@
+#include "model/parameters.h"
+
+#include "ops/block/look_up.h"
+#include "ops/linear/blocks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+// A weight crosses to the device in slices of this size, so that no second copy of it exists.
+enum { SLICE_BYTES = 8 << 20 };
+
+static const struct {
+    const char *name;
+    bool required;
+} roles[] = {[CLATTN_ROLE_TOKEN_EMBEDDING] = {"the token embedding", true},
+             [CLATTN_ROLE_POSITION_EMBEDDING] = {"the position embedding"},
+             [CLATTN_ROLE_TYPE_EMBEDDING] = {"the type embedding"},
+             [CLATTN_ROLE_EMBEDDING_NORM] = {"the embedding's norm"},
+             [CLATTN_ROLE_FINAL_NORM] = {"the final norm"},
+             [CLATTN_ROLE_POOLER] = {"the pooler"},
+             [CLATTN_ROLE_OUTPUT] = {"the output matrix"},
+             [CLATTN_ROLE_ATTENTION_NORM] = {"the norm before attention"},
+             [CLATTN_ROLE_Q] = {"the q projection", true},
+             [CLATTN_ROLE_K] = {"the k projection", true},
+             [CLATTN_ROLE_V] = {"the v projection", true},
+             [CLATTN_ROLE_Q_NORM] = {"the norm of q"},
+             [CLATTN_ROLE_K_NORM] = {"the norm of k"},
+             [CLATTN_ROLE_ATTENTION_OUT] = {"attention's output projection", true},
+             [CLATTN_ROLE_ATTENTION_OUT_NORM] = {"the norm of attention's output"},
+             [CLATTN_ROLE_ATTENTION_SUM_NORM] = {"the norm after attention"},
+             [CLATTN_ROLE_MLP_NORM] = {"the norm before the MLP"},
+             [CLATTN_ROLE_GATE] = {"the gate projection"},
+             [CLATTN_ROLE_UP] = {"the up projection", true},
+             [CLATTN_ROLE_DOWN] = {"the down projection", true},
+             [CLATTN_ROLE_MLP_OUT_NORM] = {"the norm of the MLP's output"},
+             [CLATTN_ROLE_MLP_SUM_NORM] = {"the norm after the MLP"}};
+
+// A module as the application gave it.
+typedef struct {
+    char name[80], bias_name[96];
+    clattn_tensor weight, bias; // stored blocks are a matrix of bytes
+    int32_t dtype;
+    int64_t inputs;
+} given_module;
+
+static void read_blocks(cla_call *call, const clattn_parameters *parameters, given_module *given)
+{
+    const int64_t outputs = parameters->outputs, inputs = parameters->inputs;
+    if (!cla_require(call, cla_is_absent(&parameters->weight), "%s has both a weight and blocks",
+                     given->name) ||
+        !cla_require(call, cla_in_blocks(parameters->block_dtype),
+                     "%s has block_dtype %" PRId32 ", no type of blocks", given->name,
+                     parameters->block_dtype))
+        return;
+    const cla_format *format = cla_format_of(parameters->block_dtype);
+    const int64_t row = cla_times(cla_max(inputs, 0) / format->block_elements, format->block_bytes);
+    cla_require(call,
+                outputs > 0 && inputs > 0 && inputs % format->block_elements == 0 &&
+                    cla_times(outputs, row) == parameters->bytes,
+                "%s has %" PRId64 " bytes, which are not [%" PRId64 ", %" PRId64
+                "] in whole blocks of %s",
+                given->name, parameters->bytes, outputs, inputs, format->name);
+    given->weight = clattn_host_tensor(parameters->blocks, CLATTN_BOOL, CLATTN_SHAPE(outputs, row));
+    given->dtype = parameters->block_dtype;
+    given->inputs = inputs;
+}
+
+// Whether the model has the module.
+static bool fetch(cla_call *call, cla_module module, given_module *given)
+{
+    const clattn_model_desc *desc = &module.model->desc;
+    clattn_parameters parameters = {sizeof parameters};
+    if (cla_ok(call))
+        call->status =
+            desc->parameters(desc->user, (int32_t)module.role, module.block, &parameters);
+    *given = (given_module){.weight = parameters.weight,
+                            .bias = parameters.bias,
+                            .dtype = parameters.weight.dtype,
+                            .inputs = parameters.weight.shape[1]};
+    if (module.role < CLATTN_ROLE_ATTENTION_NORM)
+        snprintf(given->name, sizeof given->name, "%s", roles[module.role].name);
+    else
+        snprintf(given->name, sizeof given->name, "%s of block %" PRId64, roles[module.role].name,
+                 module.block);
+    snprintf(given->bias_name, sizeof given->bias_name, "the bias of %s", given->name);
+    if (cla_require(call, !parameters.unused, "parameters->unused must be NULL") &&
+        parameters.blocks)
+        read_blocks(call, &parameters, given);
+    const bool present = !cla_is_absent(&given->weight);
+    return cla_require(call, present || !roles[module.role].required, "%s is missing",
+                       given->name) &&
+           cla_require(call, present || cla_is_absent(&given->bias), "%s has a bias and no weight",
+                       given->name) &&
+           present;
+}
+
+static int use_of(const given_module *given)
+{
+    return CLA_IN | (given->dtype != given->weight.dtype ? CLA_ANY_TYPE : 0);
+}
+
+static int32_t type_on_device(cla_call *call, cla_module module, const given_module *given)
+{
+    const clattn_model_options *options = &module.model->options;
+    // These two are small, and every token would feel their error.
+    if (!(options->flags & CLATTN_HAS_WEIGHT_DTYPE) ||
+        module.role == CLATTN_ROLE_POSITION_EMBEDDING || module.role == CLATTN_ROLE_TYPE_EMBEDDING)
+        return given->dtype;
+    cla_ensure(call, !cla_in_blocks(given->dtype) || given->dtype == options->weight_dtype,
+               CLATTN_UNSUPPORTED, "%s is stored as %s, and blocks cannot be converted to %s",
+               given->name, clattn_dtype_name(given->dtype),
+               clattn_dtype_name(options->weight_dtype));
+    return options->weight_dtype;
+}
+
+static cla_matrix_form form_of(cla_call *call, cla_module module, const given_module *given,
+                               int64_t outputs, int64_t inputs)
+{
+    cla_view weight = cla_describe(call, &given->weight, given->name, use_of(given));
+    const cla_view bias = cla_describe(call, &given->bias, given->bias_name, CLA_IN | CLA_OPTIONAL);
+    if (!cla_expect_matrix(call, &weight, "[outputs, inputs]"))
+        return (cla_matrix_form){0};
+    weight.shape[3] = given->inputs;
+    cla_expect_shape(call, &weight, "[outputs, inputs]",
+                     CLA_SHAPE(1, 1, outputs == CLA_ANY_SIZE ? weight.shape[2] : outputs,
+                               inputs == CLA_ANY_SIZE ? weight.shape[3] : inputs));
+    cla_expect_shape(call, &bias, "[outputs]", CLA_SHAPE(1, 1, 1, weight.shape[2]));
+    cla_ensure(call, weight.shape[2] < 1 << 29, CLATTN_UNSUPPORTED,
+               "%s has %" PRId64 " rows; the limit is 2^29", given->name, weight.shape[2]);
+    cla_require(call, module.role > CLATTN_ROLE_TYPE_EMBEDDING || !cla_present(&bias),
+                "%s cannot have a bias", given->name);
+    const cla_matrix_form form = {weight.shape[2], weight.shape[3],
+                                  type_on_device(call, module, given)};
+    return cla_ok(call) ? form : (cla_matrix_form){0};
+}
+
+cla_matrix_form cla_survey(cla_call *call, cla_module module, int64_t outputs, int64_t inputs)
+{
+    given_module given;
+    return fetch(call, module, &given) ? form_of(call, module, &given, outputs, inputs)
+                                       : (cla_matrix_form){0};
+}
+
+static int64_t bytes_of(const cla_view *view)
+{
+    return view->buffer ? cla_bytes(view->dtype, view->shape) : 0;
+}
+
+cla_projection cla_model_projection(cla_call *call, clattn_model *model, cla_matrix_form form)
+{
+    if (!cla_ok(call) || !form.outputs)
+        return (cla_projection){0};
+    const clattn_model_options *options = &model->options;
+    const cla_projection made = cla_projection_create(
+        call, &(cla_projection_kind){options->engine, form.dtype, options->dtype, options->math},
+        form.inputs, form.outputs);
+    model->weight_bytes += bytes_of(&made.weights) + bytes_of(&made.bias);
+    return made;
+}
+
+// The application may free what it gave as soon as it is asked for more.
+static void wait_for_copies(cla_call *call)
+{
+    cla_unstage(call);
+    cla_finish(call);
+}
+
+static cla_view bind_rows(cla_call *call, const given_module *given, int64_t first, int64_t count)
+{
+    const clattn_tensor rows = clattn_tensor_narrow(given->weight, 0, first, count);
+    if (rows.strides[0] != 1)
+        return cla_bind(call, &rows, given->name, use_of(given));
+    // GPT-2 stores its matrices transposed, and the host copies long runs far faster.
+    const clattn_tensor columns = clattn_tensor_transpose(rows, 0, 1);
+    return cla_transposed(cla_bind(call, &columns, given->name, use_of(given)));
+}
+
+void cla_store_matrix(cla_call *call, cla_module module, cla_matrix_form form,
+                      const cla_projection *projection, int64_t first, int step)
+{
+    given_module given;
+    if (!form.outputs || !fetch(call, module, &given) ||
+        !cla_require(call,
+                     form_of(call, module, &given, form.outputs, form.inputs).dtype == form.dtype,
+                     "%s changed its type between two calls", given.name))
+        return;
+    const int64_t row_bytes =
+                      given.weight.shape[1] * (int64_t)clattn_dtype_size(given.weight.dtype),
+                  slice = ROUND_UP(SLICE_BYTES / row_bytes + 1, CLA_PROJECTION_STEP);
+    const cla_view none = {0},
+                   bias = cla_bind(call, &given.bias, given.bias_name, CLA_IN | CLA_OPTIONAL);
+    cla_projection_store_at(call, projection, first, step, &none, &bias);
+    for (int64_t row = 0; row < form.outputs && cla_ok(call); row += slice) {
+        const cla_view rows = bind_rows(call, &given, row, cla_min(slice, form.outputs - row));
+        cla_projection_store_at(call, projection, first + row * step, step, &rows, &none);
+        wait_for_copies(call);
+    }
+}
+
+cla_projection cla_load_matrix(cla_call *call, cla_module module, int64_t outputs, int64_t inputs)
+{
+    const cla_matrix_form form = cla_survey(call, module, outputs, inputs);
+    const cla_projection made = cla_model_projection(call, module.model, form);
+    cla_store_matrix(call, module, form, &made, 0, 1);
+    return made;
+}
+
+cla_projection cla_load_table(cla_call *call, cla_module module, int64_t width)
+{
+    const cla_matrix_form form = cla_survey(call, module, CLA_ANY_SIZE, width);
+    // Rows are how CLBlast wants its weights.
+    cla_projection made = {{CLATTN_ENGINE_CLBLAST, form.dtype}, form.inputs, form.outputs};
+    if (!form.outputs)
+        return made;
+    cla_projection_allocate(call, &made);
+    module.model->weight_bytes += bytes_of(&made.weights);
+    cla_store_matrix(call, module, form, &made, 0, 1);
+    cla_look_up_prepare(call, &made);
+    return made;
+}
+
+static cla_view load_vector(cla_call *call, const clattn_tensor *tensor, const char *name,
+                            int64_t width)
+{
+    const cla_view given = cla_bind(call, tensor, name, CLA_IN | CLA_OPTIONAL);
+    cla_expect_shape(call, &given, "[width]", CLA_SHAPE(1, 1, 1, width));
+    cla_view own = cla_owned_copy(call, &given, CLATTN_F32);
+    own.name = "a norm";
+    return own;
+}
+
+cla_norm cla_load_norm(cla_call *call, cla_module module, int64_t width)
+{
+    clattn_model *model = module.model;
+    given_module given;
+    if (!fetch(call, module, &given) ||
+        !cla_require(call, !cla_in_blocks(given.dtype), "%s is %s; a norm must be of floats",
+                     given.name, clattn_dtype_name(given.dtype)))
+        return (cla_norm){NORM_NONE};
+    cla_norm norm = cla_norm_of(call, model->desc.norm, model->desc.epsilon);
+    norm.weight_offset = model->desc.flags & CLATTN_MODEL_NORM_PLUS_ONE ? 1 : 0;
+    norm.weight = load_vector(call, &given.weight, given.name, width);
+    norm.bias = load_vector(call, &given.bias, given.bias_name, width);
+    model->weight_bytes += bytes_of(&norm.weight) + bytes_of(&norm.bias);
+    if (!given.weight.host || given.bias.buffer)
+        cla_finish(call);
+    return norm;
+}
+
+void cla_release_norm(const cla_norm *norm)
+{
+    cla_buffer_release(norm->weight.buffer);
+    cla_buffer_release(norm->bias.buffer);
+}
