@@ -1,14 +1,16 @@
 /** @file
- * Tensors and attention layers from files. These functions are in the library clattn-io.
+ * Tensors, attention layers and whole models from files. These functions are in the library
+ * clattn-io.
  *
- * Three formats are read: NumPy's `.npy` and `.npz`, and safetensors. The content decides which,
- * not the suffix. Any float, integer or bool type is taken, in either byte order, and in C or
- * Fortran order.
+ * Four formats are read: NumPy's `.npy` and `.npz`, safetensors and GGUF. The content decides
+ * which, not the suffix. Any float, integer or bool type is taken, in either byte order, and in C
+ * or Fortran order.
  */
 #ifndef CLATTN_IO_H
 #define CLATTN_IO_H
 
 #include "layer.h"
+#include "model.h"
 
 /** Reads `FILE` or `FILE:NAME` into new, packed host memory. The name may be left out if the file
  * holds one tensor.
@@ -31,7 +33,15 @@ CLATTN_API void clattn_io_free(clattn_tensor *tensor);
 CLATTN_API clattn_status clattn_io_write(const char *path, size_t count, const char *const *names,
                                          const clattn_tensor *tensors);
 
-/** A state dict or a Hugging Face model folder. One thread may use it at a time. */
+/** Creates the model of a Hugging Face folder or a GGUF file; docs/models.md lists the families.
+ * `options` may be NULL. Weights go to the device in their stored type, one module at a time, from
+ * mapped files that must not change meanwhile. A setting or tensor that would change the result and
+ * is not supported gives CLATTN_UNSUPPORTED, and is named. */
+CLATTN_API clattn_status clattn_model_load(clattn_context *context, const char *path,
+                                           const clattn_model_options *options,
+                                           clattn_model **model);
+
+/** A state dict, a GGUF file or a Hugging Face model folder. One thread may use it at a time. */
 typedef struct clattn_checkpoint clattn_checkpoint;
 
 /** An attention layer of a checkpoint. Set `struct_size`; the library fills in the rest. */
@@ -51,7 +61,7 @@ typedef struct clattn_checkpoint_layer {
     int64_t value_width;  /**< The width of the values' input. */
 } clattn_checkpoint_layer;
 
-/** Opens a `.safetensors` or `.npz` file, or a model folder with one file or shards. Reads no
+/** Opens a `.safetensors`, `.npz` or GGUF file, or a model folder with one file or shards. Reads no
  * weights yet, and keeps at most one file open. docs/checkpoints.md lists the families. */
 CLATTN_API clattn_status clattn_checkpoint_open(const char *path, clattn_checkpoint **checkpoint);
 
@@ -83,7 +93,8 @@ CLATTN_API clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, s
                                                 clattn_layer **layer);
 
 /** Reads a layer's parameters as packed f32 host tensors, to train them. `t5_bias` may be NULL, and
- * is left absent unless the layer uses T5's table. Free each tensor with clattn_io_free(). */
+ * is left absent unless the layer uses T5's table. Free each tensor with clattn_io_free().
+ * Quantised layers, and those with norms of q and k, are refused. */
 CLATTN_API clattn_status clattn_checkpoint_read_weights(clattn_checkpoint *checkpoint, size_t index,
                                                         clattn_layer_weights *weights,
                                                         clattn_tensor *t5_bias);

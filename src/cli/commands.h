@@ -8,6 +8,8 @@ void attention_command(session *cli);
 void layer_command(session *cli);
 void encode_command(session *cli);
 void rope_command(session *cli);
+void run_command(session *cli);
+void generate_command(session *cli);
 void devices_command(session *cli);
 void inspect_command(session *cli);
 void cache_command(session *cli);

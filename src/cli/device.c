@@ -1,5 +1,6 @@
 #include "cli/device.h"
 
+#include "cli/progress.h"
 #include "trials/timing.h"
 
 #include <stdio.h>
@@ -8,8 +9,10 @@
 static void log_line(void *user, const char *message)
 {
     session *cli = user;
-    if (given(cli, "verbose") || strncmp(message, "warning", 7) == 0)
+    if (given(cli, "verbose") || strncmp(message, "warning", 7) == 0) {
+        clear_progress();
         complain_in_lines(message);
+    }
 }
 
 clattn_context *context(session *cli)

@@ -8,6 +8,11 @@
 #include <string.h>
 
 static const subcommand commands[] = {
+    {"run", IN_RUN, NULL, "A whole model on token ids: hidden states, embeddings or logits",
+     "run --model all-MiniLM-L6-v2 --tokens ids.npy --pool mean --normalize -o out.npy",
+     run_command},
+    {"generate", IN_GENERATE, NULL, "Continue token ids with a language model",
+     "generate --model model.gguf --tokens ids.npy --max-tokens 64 -o new.npy", generate_command},
     {"attention", IN_ATTENTION, NULL, "Scaled dot-product attention",
      "attention --q q.npy --k k.npy --v v.npy --causal -o out.npy", attention_command},
     {"layer", IN_LAYER, NULL, "A multi-head layer from a checkpoint",
@@ -42,7 +47,7 @@ static void show_help(FILE *stream)
     fputs("\n'clattn help COMMAND' lists a command's options, and 'clattn --version' gives the "
           "version.\n\nExamples:\n  clattn demo\n",
           stream);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         fprintf(stream, "  clattn %s\n", commands[i].example);
 }
 
