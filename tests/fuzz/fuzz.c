@@ -1,5 +1,5 @@
 // libFuzzer targets for the parsers that we wrote; the variable FUZZ_TARGET names one.
-#include "io/checkpoint.h"
+#include "io/model_plan.h"
 #include "runtime/tuning.h"
 
 #include <stdlib.h>
@@ -26,6 +26,33 @@ static void tensors(const uint8_t *data, size_t size)
     }
 }
 
+static void inspect(const char *path)
+{
+    clattn_checkpoint *model = NULL;
+    if (clattn_checkpoint_open(path, &model) != CLATTN_OK)
+        return;
+    for (size_t i = 0; i < clattn_checkpoint_layer_count(model); i++)
+        clattn_checkpoint_describe(model, i,
+                                   &(clattn_checkpoint_layer){sizeof(clattn_checkpoint_layer)});
+    free(cla_plan_model(&(cla_call){0}, model, path).blocks);
+    // The last byte of each tensor must be in the file.
+    for (size_t i = 0; i < json_object_size(model->files.tensors); i++) {
+        cla_held held = cla_model_hold(&(cla_call){0}, &model->files, model->names[i]);
+        if (held.mapping.data &&
+            cla_model_entry(&(cla_call){0}, &model->files, model->names[i])->offset + held.bytes >
+                model->files.current->size)
+            abort();
+        cla_release_held(&held);
+    }
+    clattn_checkpoint_close(model);
+}
+
+static void gguf(const uint8_t *data, size_t size)
+{
+    put("model.gguf", data, size);
+    inspect("model.gguf");
+}
+
 // The input is the config.json of a folder whose index names a layer, and then the index itself.
 static void checkpoint(const uint8_t *data, size_t size)
 {
@@ -35,12 +62,7 @@ static void checkpoint(const uint8_t *data, size_t size)
         put("config.json", data, size);
         put("model.safetensors.index.json", round ? data : (const uint8_t *)index,
             round ? size : strlen(index));
-        clattn_checkpoint *model = NULL;
-        clattn_checkpoint_open(".", &model);
-        for (size_t i = 0; i < clattn_checkpoint_layer_count(model); i++)
-            clattn_checkpoint_describe(model, i,
-                                       &(clattn_checkpoint_layer){sizeof(clattn_checkpoint_layer)});
-        clattn_checkpoint_close(model);
+        inspect(".");
     }
 }
 
@@ -60,6 +82,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     (strcmp(target, "tensors") == 0      ? tensors
      : strcmp(target, "checkpoint") == 0 ? checkpoint
+     : strcmp(target, "gguf") == 0       ? gguf
                                          : tuning)(data, size);
     return 0;
 }
