@@ -6,3 +6,8 @@ target_link_libraries(reverse PRIVATE clattn::clattn OpenCL::OpenCL m)
 
 add_executable(embed embed.c support.c)
 target_link_libraries(embed PRIVATE clattn::io OpenCL::OpenCL)
+
+foreach(example sentence generate)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE clattn::io)
+endforeach()
