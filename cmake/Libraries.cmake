@@ -113,5 +113,5 @@ if(CLATTN_IO)
   # The shared core hides its error helpers, so the shared io library has its own copy.
   target_sources(clattn_lib_io PRIVATE src/runtime/error.c src/runtime/descriptor.c)
   target_include_directories(clattn_lib_io PRIVATE src)
-  set_target_properties(clattn_lib_io PROPERTIES INSTALL_RPATH "$ORIGIN")
+  set_target_properties(clattn_lib_io PROPERTIES INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
 endif()

@@ -5,12 +5,16 @@ The environment variable CLATTN_DEVICE chooses the device; by default it is the 
 
 from ._attention import scaled_dot_product_attention
 from ._library import Error, device_name, version
+from ._linear import Linear
+from ._model import Model
 from ._modules import MultiHeadAttention, PositionalEncoding
 from ._transformers import register_with_transformers
 
 __version__ = version()
 __all__ = [
     "Error",
+    "Linear",
+    "Model",
     "MultiHeadAttention",
     "PositionalEncoding",
     "device_name",

@@ -1,6 +1,7 @@
 """The C library through ctypes. Each struct is the start of its namesake in the headers."""
 
 import ctypes
+import functools
 import os
 import threading
 from collections.abc import Sequence
@@ -15,8 +16,14 @@ Array = NDArray[Any]
 
 # Each is CLATTN_<its name> in the headers.
 CAUSAL, HAS_SCALE = 1, 2
-F32, BOOL, I64 = 0, 3, 5
-INVALID_ARGUMENT = 1
+F32, F16, BF16, BOOL, I64 = 0, 1, 2, 3, 5
+Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K = range(6, 14)
+INVALID_ARGUMENT, BAD_FILE = 1, 9
+MATH_EXACT, MATH_FAST = 0, 1
+HAS_WEIGHT_DTYPE, HAS_CACHE_DTYPE, HAS_MATH = 1, 2, 4
+HEAD_NONE, HEAD_LANGUAGE, HEAD_CLASSIFIER = 0, 1, 2
+POOL_MEAN, POOL_FIRST, POOL_LAST, POOL_UNIT_LENGTH = 1, 2, 3, 1
+GENERATE_IGNORE_END, GENERATE_REUSE_CACHE = 1, 2
 
 _DTYPES = {np.dtype(np.float32): F32, np.dtype(np.bool_): BOOL, np.dtype(np.int64): I64}
 
@@ -65,17 +72,22 @@ def _is_viewable(array: Array) -> bool:
 
 
 class Descriptor(ctypes.Structure):
-    """A size-prefixed struct that takes arrays for its tensors, and keeps them alive."""
+    """A size-prefixed struct. It takes arrays for its tensors, and handles, descriptors and
+    callbacks for its pointers, and keeps them all alive."""
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(ctypes.sizeof(self))
-        self._arrays = []
+        self._kept = [*fields.values()]
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
-                self._arrays.append(
+                self._kept.append(
                     value if _is_viewable(value) else np.array(value, order="C", ndmin=1)
                 )
-                setattr(self, name, _tensor(self._arrays[-1]))
+                setattr(self, name, _tensor(self._kept[-1]))
+            elif isinstance(value, Descriptor):
+                setattr(self, name, ctypes.addressof(value))
+            elif isinstance(value, Handle) or callable(value):
+                setattr(self, name, ctypes.cast(value, c_void_p))
             elif value is not None:
                 setattr(self, name, value)
                 stored = getattr(self, name)
@@ -91,10 +103,20 @@ def _descriptor(c_name: str, *groups: tuple[str, Any]) -> type[Descriptor]:
 
 
 _FLAGS = ("flags", c_uint32)
+_MATH = ("math", c_int32), ("reserved", c_uint32)
 AttentionDesc = _descriptor(
-    "clattn_attention_desc", ("engine dtype kv_dtype", c_int32), ("head_size value_size", c_int64)
+    "clattn_attention_desc",
+    ("engine dtype kv_dtype", c_int32),
+    ("head_size value_size", c_int64),
+    *_MATH,
 )
-AttentionArgs = _descriptor("clattn_attention_args", _FLAGS, ("q k v out weights lse", Tensor))
+AttentionArgs = _descriptor(
+    "clattn_attention_args",
+    _FLAGS,
+    ("q k v out weights lse", Tensor),
+    ("cache unused", c_void_p),
+    ("page_table starts key_starts", Tensor),
+)
 AttentionGrads = _descriptor("clattn_attention_grads", _FLAGS, ("out q k v", Tensor))
 ScoreGrads = _descriptor(
     "clattn_score_grads", _FLAGS, ("bias t5_bias relative_keys relative_values sinks", Tensor)
@@ -116,18 +138,92 @@ EncodeArgs = _descriptor(
     ("dropout", Dropout),
     ("x table out", Tensor),
 )
+Rotary = _descriptor(
+    "clattn_rotary",
+    _FLAGS,
+    ("dim", c_int64),
+    ("base", c_double),
+    ("frequencies", Tensor),
+    ("scaling original_length", c_int32),
+    ("factor low_freq_factor high_freq_factor beta_slow beta_fast amplitude", c_double),
+    ("divisors", Tensor),
+)
+WeightsDesc = _descriptor(
+    "clattn_weights_desc",
+    _FLAGS,
+    ("dtype", c_int32),
+    ("reserved", c_uint32),
+    ("weight", Tensor),
+    ("outputs inputs bytes", c_int64),
+    ("blocks unused", c_void_p),
+)
+LinearDesc = _descriptor(
+    "clattn_linear_desc",
+    _FLAGS,
+    ("engine weight_dtype", c_int32),
+    ("weight bias", Tensor),
+    *_MATH,
+    ("packed unused", c_void_p),
+)
+LinearArgs = _descriptor(
+    "clattn_linear_args",
+    _FLAGS,
+    ("activation", c_int32),
+    ("reserved", c_uint32),
+    ("x factor residual out", Tensor),
+)
 LayerDesc = _descriptor(
     "clattn_layer_desc",
     _FLAGS,
     ("engine dtype weight_dtype cache_dtype", c_int32),
-    ("heads", c_int64),
+    ("heads kv_heads", c_int64),
+    ("scores rotary", c_void_p),
+    *_MATH,
+    ("norm_epsilon", c_double),
 )
 LayerWeights = _descriptor(
     "clattn_layer_weights",
     _FLAGS,
     ("q_weight k_weight v_weight out_weight q_bias k_bias v_bias out_bias", Tensor),
+    ("q_packed k_packed v_packed out_packed", c_void_p),
+    ("qkv_weight qkv_bias q_norm k_norm", Tensor),
 )
 LayerArgs = _descriptor("clattn_layer_args", _FLAGS, ("x key value out weights", Tensor))
+ModelOptions = _descriptor(
+    "clattn_model_options", _FLAGS, ("engine dtype weight_dtype cache_dtype", c_int32), *_MATH
+)
+ModelInfo = _descriptor(
+    "clattn_model_info",
+    ("head engine", c_int32),
+    ("is_decoder", c_uint32),
+    ("vocabulary width outputs blocks max_length weight_bytes cache_bytes", c_int64),
+)
+ModelArgs = _descriptor(
+    "clattn_model_args",
+    _FLAGS,
+    ("pooling", c_int32),
+    ("reserved", c_uint32),
+    ("step", c_int64),
+    ("tokens mask type_ids out", Tensor),
+    ("progress user", c_void_p),
+)
+Sampling = _descriptor(
+    "clattn_sampling",
+    _FLAGS,
+    ("temperature", c_double),
+    ("top_k", c_int64),
+    ("top_p", c_double),
+    ("seed", c_uint64),
+)
+GenerateArgs = _descriptor(
+    "clattn_generate_args",
+    _FLAGS,
+    ("max_tokens", c_int64),
+    ("tokens mask out", Tensor),
+    ("sampling on_tokens progress user", c_void_p),
+)
+TokensFn = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_int64, ctypes.POINTER(c_int32), c_int64)
+ProgressFn = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_int64, c_int64)
 _DeviceInfo = _descriptor(
     "clattn_device_info",
     ("type", c_int32),
@@ -149,25 +245,35 @@ def _refuse_after_fork() -> None:
         )
 
 
+@functools.cache
+def _io() -> ctypes.CDLL:
+    for path in Path(__file__).parent.glob("*clattn-io.*"):
+        return ctypes.CDLL(str(path))
+    raise Error(
+        "clattn was built without Jansson, and so cannot load models; install that library "
+        "(libjansson-dev) and then clattn again, with --force-reinstall --no-cache-dir"
+    )
+
+
 def call(name: str, *arguments: Any) -> None:
     """Calls clattn_NAME, passing descriptors by address, and raises if it fails."""
     _refuse_after_fork()
     passed = [ctypes.byref(a) if isinstance(a, Descriptor) else a for a in arguments]
-    status = getattr(_c, f"clattn_{name}")(*passed)
+    status = getattr(_io() if name == "model_load" else _c, f"clattn_{name}")(*passed)
     if status != 0:
         message = _c.clattn_last_error().decode(errors="replace")
-        raise ValueError(message) if status == INVALID_ARGUMENT else Error(message)
+        raise ValueError(message) if status in (INVALID_ARGUMENT, BAD_FILE) else Error(message)
 
 
 class Handle:
     """An object of the library, destroyed with its Python object."""
 
-    def __init__(self, kind: str, *arguments: Any) -> None:
+    def __init__(self, kind: str, *arguments: Any, verb: str = "create") -> None:
         self._as_parameter_ = c_void_p()
         # Kept here, because the module's names may be gone when Python exits.
         self._owner, self._getpid = os.getpid(), os.getpid
         self._destroy = getattr(_c, f"clattn_{kind}_destroy")
-        call(f"{kind}_create", *arguments, ctypes.byref(self._as_parameter_))
+        call(f"{kind}_{verb}", *arguments, ctypes.byref(self._as_parameter_))
 
     def __del__(self) -> None:
         if self._getpid() == self._owner:

@@ -8,6 +8,7 @@ import numpy as np
 from . import _library as c
 from ._arrays import ArrayOrTensor, floats, like, mask_options, new_seed, to_numpy
 from ._library import Array
+from ._precision import MATH, WEIGHT_TYPES, choose
 
 
 def _dropout(probability: float, training: bool, model: Any) -> c.Dropout:
@@ -29,7 +30,14 @@ class MultiHeadAttention:
         *,
         kdim: int | None = None,
         vdim: int | None = None,
+        weight_dtype: str = "f32",
+        math: str = "exact",
     ) -> None:
+        self._desc = c.LayerDesc(
+            heads=num_heads,
+            weight_dtype=choose("weight_dtype", weight_dtype, WEIGHT_TYPES),
+            math=choose("math", math, MATH),
+        )
         self.embed_dim, self.num_heads, self.dropout = embed_dim, num_heads, dropout
         self.training = False
         widths = {"q": embed_dim, "k": kdim or embed_dim, "v": vdim or embed_dim}
@@ -64,9 +72,7 @@ class MultiHeadAttention:
                 for n, b in zip("qkv", np.split(state["in_proj_bias"], 3), strict=True)
             }
         fields |= {"out_weight": state["out_proj.weight"], "out_bias": state.get("out_proj.bias")}
-        self._layer = c.Handle(
-            "layer", c.context(), c.LayerDesc(heads=self.num_heads), c.LayerWeights(**fields)
-        )
+        self._layer = c.Handle("layer", c.context(), self._desc, c.LayerWeights(**fields))
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters, under torch.nn.MultiheadAttention's names."""

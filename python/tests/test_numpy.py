@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import clattn
+import gguf
 import numpy as np
 import pytest
 
@@ -75,8 +76,40 @@ def test_the_layer():
         attention(q, k, v, hidden).swapaxes(1, 2).reshape(x.shape) @ state["out_proj.weight"].T
     )
     close(layer(x, valid_lens=[3, 5]), expected)
+    rounded = clattn.MultiHeadAttention(40, 2, bias=False, weight_dtype="q8_0")
+    rounded.load_state_dict(state)
+    assert 1e-4 < np.abs(rounded(x, valid_lens=[3, 5]) - expected).max() < 0.1
     with pytest.raises(ValueError, match="bias_k"):
         layer.load_state_dict({**state, "bias_k": np.zeros(40)})
+
+
+def test_a_linear_layer_rounds_as_gguf_does():
+    weight, bias, x = (rng.normal(size=s) / 8 for s in ((24, 64), 24, (2, 1, 1, 1, 3, 64)))
+    close(clattn.Linear(weight, bias)(x), x @ weight.T + bias)
+    kind = gguf.GGMLQuantizationType.Q8_0
+    rounded = gguf.dequantize(gguf.quantize(weight.astype(np.float32), kind), kind)
+    close(clattn.Linear(weight, weight_dtype="q8_0")(x), x @ rounded.T)
+
+
+@pytest.mark.parametrize("name", clattn._precision.BLOCKS)
+def test_the_size_of_each_block(name):
+    kind = gguf.GGMLQuantizationType[name.upper()]
+    assert clattn._precision.BLOCKS[name][1:] == gguf.GGML_QUANT_SIZES[kind]
+
+
+def test_a_linear_layer_takes_stored_blocks():
+    kind, x = gguf.GGMLQuantizationType.Q4_K, rng.normal(size=(3, 512))
+    blocks = rng.integers(0, 256, (24, 2, 144), np.uint8)
+    blocks[..., :4] = np.float16([1e-4, 5e-4]).view(np.uint8)  # each block's two scales
+    blocks = blocks.reshape(24, -1)[::-1]
+    layer = clattn.Linear(blocks, weight_dtype=kind.name)
+    close(layer(x), x @ gguf.dequantize(blocks, kind).T)
+    with pytest.raises(ValueError, match="512"):
+        layer(x[:, :256])
+    with pytest.raises(ValueError, match="288 bytes, and a block of q6_k takes 210"):
+        clattn.Linear(blocks, weight_dtype="q6_k")
+    with pytest.raises(ValueError, match="weight_dtype is 'f32'"):
+        clattn.Linear(blocks)
 
 
 def test_the_encoding():
