@@ -44,7 +44,7 @@ endfunction()
 # One process an engine and shape, since each compiles the same kernels for all of these.
 set(engine_groups attention layer kv_cache q8_cache gradients limits queues threads blocks block_parts)
 foreach(shape cpu gpu)
-  clattn_test(fused-${shape} CLATTN_KERNEL_SHAPE=${shape} clattn-tests ${engine_groups} position tensor)
+  clattn_test(fused-${shape} CLATTN_KERNEL_SHAPE=${shape} clattn-tests ${engine_groups} position elementwise tensor)
 endforeach()
 if(CLATTN_CLBLAST)
   clattn_test(clblast CLATTN_TEST_ENGINE=clblast clattn-tests ${engine_groups} clblast)

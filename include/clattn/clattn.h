@@ -11,6 +11,7 @@
 #include "context.h"
 #include "device.h"
 #include "dropout.h"
+#include "elementwise.h"
 #include "kv_cache.h"
 #include "layer.h"
 #include "linear.h"

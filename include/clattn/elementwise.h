@@ -1,0 +1,33 @@
+/** @file
+ * Arithmetic on each element, for what a graph has between its layers.
+ */
+#ifndef CLATTN_ELEMENTWISE_H
+#define CLATTN_ELEMENTWISE_H
+
+#include "linear.h"
+
+/** What combines two elements. */
+typedef enum clattn_operation {
+    CLATTN_ADD = 0,      /**< `a + b` */
+    CLATTN_SUBTRACT = 1, /**< `a - b` */
+    CLATTN_MULTIPLY = 2, /**< `a * b` */
+    CLATTN_DIVIDE = 3    /**< `a / b` */
+} clattn_operation;
+
+/** Arguments of clattn_elementwise(). Each tensor may have any float type and any strides. */
+typedef struct clattn_elementwise_args {
+    uint32_t struct_size; /**< `sizeof(clattn_elementwise_args)` */
+    uint32_t flags;       /**< Zero. */
+    int32_t operation;    /**< A clattn_operation. */
+    int32_t activation;   /**< A clattn_activation. */
+    clattn_tensor a;      /**< Broadcast to the shape of `out`, as NumPy does. */
+    clattn_tensor b;      /**< Likewise. Without it, `a` is only activated. */
+    clattn_tensor out;    /**< May be `a` or `b`. */
+} clattn_elementwise_args;
+
+/** `out = activation(a operation b)`, in float32. */
+CLATTN_API clattn_status clattn_elementwise(clattn_context *context,
+                                            const clattn_elementwise_args *args,
+                                            const clattn_sync *sync);
+
+#endif

@@ -1,0 +1,63 @@
+// Arithmetic on each element. The activations themselves are checked with the epilogues.
+#include "groups.h"
+
+#include <math.h>
+
+START_TEST(both_operands_are_broadcast)
+{
+    enum { ROWS = 3, WIDTH = 37 };
+    float a[2 * WIDTH], b[ROWS], out[2 * ROWS * WIDTH], expected[COUNT(out)];
+    fill(a, COUNT(a), 1);
+    for (int i = 0; i < ROWS; i++)
+        b[i] = 0.5F + (float)i;
+    for (int i = 0; i < COUNT(out); i++) {
+        const float x = a[i / WIDTH / ROWS * WIDTH + i % WIDTH], y = b[i / WIDTH % ROWS];
+        expected[i] = tanhf((const float[]){x + y, x - y, x * y, x / y}[_i]);
+    }
+    const clattn_elementwise_args args = {sizeof args,
+                                          0,
+                                          _i,
+                                          CLATTN_TANH,
+                                          HOST(a, 2, 1, WIDTH),
+                                          HOST(b, ROWS, 1),
+                                          HOST(out, 2, ROWS, WIDTH)};
+    assert_ok(clattn_elementwise(test_context(), &args, NULL));
+    assert_close(out, expected, COUNT(out), 1e-6F);
+}
+END_TEST
+
+START_TEST(one_operand_is_activated_in_place)
+{
+    float values[] = {-1, 2, 0.5F, -3, 4, 0};
+    const clattn_tensor host = HOST(values, 2, 3);
+    clattn_tensor halves;
+    assert_ok(clattn_tensor_upload(test_context(), &host, CLATTN_F16, &halves));
+    const clattn_tensor columns = clattn_tensor_transpose(halves, 0, 1);
+    const clattn_elementwise_args args = {sizeof args, .operation = CLATTN_MULTIPLY,
+                                          .activation = CLATTN_RELU, .a = columns, .out = columns};
+    assert_ok(clattn_elementwise(test_context(), &args, NULL));
+    assert_ok(clattn_copy(test_context(), &halves, &host, NULL));
+    assert_close(values, (const float[]){0, 2, 0.5F, 0, 4, 0}, COUNT(values), 0);
+    clattn_tensor_destroy(&halves);
+}
+END_TEST
+
+START_TEST(bad_operands_are_refused)
+{
+    float in[6] = {0}, out[6];
+    clattn_elementwise_args args = {sizeof args, .a = HOST(in, 3), HOST(in, 2), HOST(out, 2, 3)};
+    assert_refused(clattn_elementwise(test_context(), &args, NULL), "b has shape [2], which");
+    args.b = HOST(in, 1);
+    args.operation = 4;
+    assert_refused(clattn_elementwise(test_context(), &args, NULL), "no clattn_operation");
+    args.operation = CLATTN_ADD;
+    args.out.shape[0] = 0;
+    assert_ok(clattn_elementwise(test_context(), &args, NULL));
+}
+END_TEST
+
+void add_elementwise_tests(TCase *group)
+{
+    ADD_TESTS(group, {both_operands_are_broadcast, 4}, {one_operand_is_activated_in_place, 1},
+              {bad_operands_are_refused, 1});
+}
