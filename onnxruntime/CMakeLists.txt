@@ -1,0 +1,32 @@
+# ONNX Runtime's plug-in. It has the core inside it, so that it loads from wherever it is copied.
+
+find_path(CLATTN_ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h HINTS ${PROJECT_BINARY_DIR}/onnxruntime-cpp/include
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session DOC "The folder with ONNX Runtime's C headers")
+set(interface_version 0)
+if(CLATTN_ONNXRUNTIME_INCLUDE_DIR)
+  file(STRINGS ${CLATTN_ONNXRUNTIME_INCLUDE_DIR}/onnxruntime_c_api.h definition REGEX "^#define ORT_API_VERSION ")
+  string(REGEX MATCH "[0-9]+" interface_version "${definition}")
+endif()
+if(interface_version LESS 24)
+  set(level FATAL_ERROR)
+  if(CLATTN_ONNXRUNTIME STREQUAL AUTO)
+    set(level STATUS)
+  endif()
+  message(${level} "libclattn-ort needs the headers of ONNX Runtime 1.24 or later; see docs/onnxruntime.md")
+  return()
+endif()
+
+file(GLOB plugin_sources CONFIGURE_DEPENDS *.c)
+add_library(clattn_ort MODULE ${plugin_sources})
+set_target_properties(clattn_ort PROPERTIES OUTPUT_NAME clattn-ort LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_include_directories(clattn_ort SYSTEM PRIVATE ${CLATTN_ONNXRUNTIME_INCLUDE_DIR})
+target_link_libraries(clattn_ort PRIVATE clattn::clattn_static Threads::Threads)
+if(UNIX AND NOT APPLE)
+  # Its core must not stand in for an application's own, and drivers do not survive being unloaded.
+  target_link_options(clattn_ort PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:--no-undefined)
+endif()
+if(SKBUILD)
+  install(TARGETS clattn_ort LIBRARY DESTINATION clattn)
+else()
+  install(TARGETS clattn_ort LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()

@@ -1,0 +1,121 @@
+// Fuses steps, since a launch costs more than a small step's work. A fused step takes the place of
+// its last part, where all its inputs are ready; a joined one that of its first.
+#include "steps.h"
+
+#include <stdlib.h>
+
+static void remove_step(program *code, step *target)
+{
+    step **link = &code->steps;
+    while (*link != target)
+        link = &(*link)->next;
+    *link = target->next;
+    free(target);
+    program_link(code);
+}
+
+// The step of that kind which produces a value that nothing else reads.
+static step *sole_source(const value *input, const step_kind *kind)
+{
+    return input && input->readers == 1 && input->producer && input->producer->kind == kind
+               ? input->producer
+               : NULL;
+}
+
+// x * sigmoid(x)
+static void fuse_silu(program *code, step *product)
+{
+    for (int side = 0; side < 2 && product->operation == CLATTN_MULTIPLY; side++) {
+        step *gate = sole_source(product->in[side], &elementwise_step);
+        if (gate && gate->activation == CLATTN_SIGMOID && !gate->in[IN_B] &&
+            gate->in[IN_A] == product->in[!side]) {
+            product->in[IN_A] = gate->in[IN_A];
+            product->in[IN_B] = NULL;
+            product->operation = CLATTN_ADD;
+            product->activation = CLATTN_SILU;
+            remove_step(code, gate);
+        }
+    }
+}
+
+static bool is_bias(const value *addend, const step *linear)
+{
+    const int64_t rows = linear->matrices[0].rows;
+    return addend->constant && addend->rank >= 1 && value_elements(addend) == rows &&
+           addend->shape[addend->rank - 1] == rows &&
+           (addend->rank == 1 || addend->rank <= linear->in[IN_X]->rank);
+}
+
+// The product's kernel adds a bias, activates, multiplies and adds, in that order.
+static bool absorb(step *linear, const step *next, value *other)
+{
+    const bool adds = next->operation == CLATTN_ADD,
+               unscaled = !linear->in[IN_FACTOR] && !linear->in[IN_RESIDUAL],
+               plain = unscaled && linear->activation == CLATTN_IDENTITY;
+    if (plain && (!other || (adds && !linear->matrices[0].bias && is_bias(other, linear)))) {
+        linear->matrices[0].bias = other ? other : linear->matrices[0].bias;
+        linear->activation = next->activation;
+        return true;
+    }
+    if (!other || next->activation != CLATTN_IDENTITY ||
+        !(adds ? !linear->in[IN_RESIDUAL] : next->operation == CLATTN_MULTIPLY && unscaled))
+        return false;
+    linear->in[adds ? IN_RESIDUAL : IN_FACTOR] = other;
+    return true;
+}
+
+static void fuse_epilogue(program *code, step *next)
+{
+    for (int side = 0; side < 2; side++) {
+        step *linear = sole_source(next->in[side], &linear_step);
+        if (linear && absorb(linear, next, next->in[!side])) {
+            linear->out[0] = next->out[0];
+            step *rest = next->next;
+            *next = *linear;
+            next->next = rest;
+            remove_step(code, linear);
+            return;
+        }
+    }
+}
+
+static bool has_no_epilogue(const step *each)
+{
+    return each->kind == &linear_step && each->activation == CLATTN_IDENTITY &&
+           !each->in[IN_FACTOR] && !each->in[IN_RESIDUAL] && each->out[0]->output < 0;
+}
+
+static bool can_stack(const step *one, const step *other)
+{
+    const matrix *a = &one->matrices[0], *b = &other->matrices[0];
+    return one->in[IN_X] == other->in[IN_X] && one->math == other->math &&
+           a->columns == b->columns && a->bits == b->bits && a->block_size == b->block_size;
+}
+
+// As the projections to queries, keys and values are.
+static void join_products(program *code, step *first)
+{
+    int count = 1;
+    for (step *each = first->next, *rest = NULL; each && count < JOINED_MATRICES; each = rest) {
+        rest = each->next;
+        if (has_no_epilogue(each) && can_stack(first, each)) {
+            first->matrices[count] = each->matrices[0];
+            first->out[count++] = each->out[0];
+            remove_step(code, each);
+        }
+    }
+}
+
+void program_fuse(program *code)
+{
+    program_link(code);
+    for (step *each = code->steps; each; each = each->next)
+        if (each->kind == &elementwise_step)
+            fuse_silu(code, each);
+    for (step *each = code->steps; each; each = each->next)
+        if (each->kind == &elementwise_step)
+            fuse_epilogue(code, each);
+    for (step *each = code->steps; each; each = each->next)
+        if (has_no_epilogue(each))
+            join_products(code, each);
+}
