@@ -79,7 +79,8 @@ KERNEL sample(long first_group, ARGUMENTS(sample_params, SAMPLE_BUFFERS))
 {
     local float exchange[GROUP_SIZE];
     logit_row row = {&p, logits, index_of(&p.logits, 0, 0, GROUP_ID, 0)};
-    const uint item = p.items.type == TYPE_ABSENT ? GROUP_ID : items[p.items.offset + GROUP_ID];
+    const uint item =
+        p.items.type == TYPE_ABSENT ? GROUP_ID : items[index_of(&p.items, 0, 0, 0, GROUP_ID)];
     floatv best = -INFINITY;
     FOR_OWN_COLUMNS (column, p.coldness > 0 ? p.vocabulary : 0)
         best = max(load_logits(&row, column), best);

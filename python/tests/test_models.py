@@ -285,6 +285,14 @@ def test_generation_ends_at_any_end_token(tmp_path, llama):
     assert 0 < report["launches_per_token"] < 30
 
 
+def test_each_item_draws_on_its_own(tmp_path):
+    best = torch.tensor(output(make(AutoModelForCausalLM, "llama", tmp_path), [5])[0]).topk(3)
+    model = clattn.Model(tmp_path, **EXACT)
+    drawn = model.generate([[5]] * 1000, max_tokens=1, temperature=2, top_k=3, seed=1)
+    shares = (drawn == best.indices.numpy()).mean(0)
+    assert np.abs(shares - (best.values / 2).softmax(0).numpy()).max() < 0.06
+
+
 def test_a_stream_can_be_left_and_bad_input_is_named(tmp_path, llama):
     model = clattn.Model(tmp_path, **EXACT)
     stream = model.stream(torch.as_tensor(ROWS[0]), max_tokens=1000)
