@@ -42,7 +42,7 @@ function(clattn_test name environment)
 endfunction()
 
 # One process an engine and shape, since each compiles the same kernels for all of these.
-set(engine_groups attention layer kv_cache q8_cache gradients limits queues threads blocks block_parts)
+set(engine_groups attention layer kv_cache q8_cache gradients limits queues threads blocks block_parts model)
 foreach(shape cpu gpu)
   clattn_test(fused-${shape} CLATTN_KERNEL_SHAPE=${shape} clattn-tests ${engine_groups} position elementwise tensor)
 endforeach()

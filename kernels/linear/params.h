@@ -44,10 +44,38 @@ typedef struct {
 } linear_params;
 #define LINEAR_INPUTS(X)                                                                           \
     X(const void, x)                                                                               \
-    X(const void, weights) X(const float, bias) X(const int, lengths) X(const void, norm_weight)   \
-        X(const void, norm_bias)
+    X(const void, weights)                                                                         \
+    X(const float, bias) X(const int, lengths) X(const void, norm_weight) X(const void, norm_bias)
 #define LINEAR_BUFFERS(X) LINEAR_INPUTS(X) RESULT_BUFFERS(X)
 HOST_BUFFERS(linear_buffers, LINEAR_BUFFERS)
+
+// A contiguous vector of chain_cpu.cl, in one of its buffers.
+typedef struct {
+    i64 offset;
+    i32 type, buffer;
+} chain_operand;
+
+// The linear_params of one row, in a form of which several fit into a kernel's arguments.
+typedef struct {
+    chain_operand x, weights, bias, norm_weight, norm_bias, out, factor, residual;
+    i32 inputs, outputs, run_panels, runs;
+    i32 activation, gated, all_f32, norm;
+    float softcap, epsilon, weight_offset;
+    i32 unused;
+} chain_link;
+
+enum { CHAIN_LINKS = 4, CHAIN_BUFFER_COUNT = 16 };
+// Where a link's two counters are, each in a cache line of its own.
+#define CHAIN_DRAWN(link) (32 * (link))
+#define CHAIN_DONE(link) (32 * (link) + 16)
+
+typedef struct {
+    chain_link links[CHAIN_LINKS];
+    i32 count, workers;
+} chain_params;
+#define CHAIN_FOUR(X, name) X(void, name##0) X(void, name##1) X(void, name##2) X(void, name##3)
+#define CHAIN_OPERANDS(X) CHAIN_FOUR(X, a) CHAIN_FOUR(X, b) CHAIN_FOUR(X, c) CHAIN_FOUR(X, d)
+#define CHAIN_BUFFERS(X) CHAIN_OPERANDS(X) X(int, counters)
 
 typedef struct {
     grid_params grid;

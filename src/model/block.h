@@ -10,12 +10,12 @@ void cla_block_release(cla_block *block);
 
 // Runs block `index` on x [1, 1, rows, E] for the batch's present step, in place. If `kept` is
 // present, only those rows, i32 [1, 1, count, 1], go on past attention, and they are returned in
-// new scratch memory.
+// new scratch memory. Its last projections may be left waiting in the model's chain.
 cla_view cla_block_run(cla_call *call, clattn_model *model, int64_t index, const cla_view *x,
                        const cla_view *kept);
 
-// Projects norm(x), in one launch where the kernel can.
-void cla_project_normed(cla_call *call, cla_projection *projection, const cla_norm *norm,
-                        const cla_view *x, const cla_results *results);
+// Projects norm(x) through the chain. The projection applies the norm itself where it can.
+void cla_project_normed(cla_call *call, cla_chain *chain, cla_projection *projection,
+                        const cla_norm *norm, const cla_view *x, const cla_results *results);
 
 #endif

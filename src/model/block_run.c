@@ -1,6 +1,5 @@
-// Running a block. A decoded token takes six launches where the projections normalise x
-// themselves: q, k and v; their rotation into the cache; attention; its output; and two for the
-// MLP.
+// Running a block. On a CPU, a decoded token's projections from one block's attention to the next
+// one's share a launch, through the model's chain.
 #include "model/block.h"
 #include "ops/block/look_up.h"
 
@@ -9,13 +8,20 @@ static cla_view scratch_rows(cla_call *call, int32_t dtype, int64_t rows, int64_
     return cla_view_scratch(call, dtype, CLA_SHAPE(1, 1, rows, columns), "a block's activations");
 }
 
+static void normalize(cla_call *call, cla_chain *chain, const cla_norm *norm,
+                      cla_norm_operands operands)
+{
+    cla_chain_flush(call, chain);
+    cla_normalize(call, norm, operands);
+}
+
 // The input of some projections: x, and the norm that they have yet to apply.
 typedef struct {
     cla_view x;
     const cla_norm *norm;
 } normed;
 
-static normed normed_for(cla_call *call, cla_projection *projections, int count,
+static normed normed_for(cla_call *call, cla_chain *chain, cla_projection *projections, int count,
                          const cla_norm *norm, const cla_view *x)
 {
     if (norm->kind == NORM_NONE)
@@ -26,32 +32,32 @@ static normed normed_for(cla_call *call, cla_projection *projections, int count,
     if (fused)
         return (normed){*x, norm};
     const cla_view out = scratch_rows(call, CLATTN_F32, x->shape[2], x->shape[3]);
-    cla_normalize(call, norm, (cla_norm_operands){*x, out});
+    normalize(call, chain, norm, (cla_norm_operands){*x, out});
     return (normed){out};
 }
 
-void cla_project_normed(cla_call *call, cla_projection *projection, const cla_norm *norm,
-                        const cla_view *x, const cla_results *results)
+void cla_project_normed(cla_call *call, cla_chain *chain, cla_projection *projection,
+                        const cla_norm *norm, const cla_view *x, const cla_results *results)
 {
     const int mark = cla_scratch_mark(call);
-    const normed input = normed_for(call, projection, 1, norm, x);
-    cla_project_fused(call, projection, &input.x, input.norm, results);
+    const normed input = normed_for(call, chain, projection, 1, norm, x);
+    cla_chain_project(call, chain, projection, &input.x, input.norm, results);
     cla_scratch_rewind(call, mark);
 }
 
 // x = sum_norm(x + out_norm(projection(input))), which ends both halves.
-static void add_to_stream(cla_call *call, cla_projection *projection, const cla_half_norms *norms,
-                          const cla_view *input, const cla_view *x)
+static void add_to_stream(cla_call *call, cla_chain *chain, cla_projection *projection,
+                          const cla_half_norms *norms, const cla_view *input, const cla_view *x)
 {
     if (norms->out.kind == NORM_NONE) {
-        cla_project_fused(call, projection, input, NULL, &(cla_results){*x, .residual = *x});
+        cla_chain_project(call, chain, projection, input, NULL, &(cla_results){*x, .residual = *x});
     } else {
         const cla_view out = scratch_rows(call, CLATTN_F32, x->shape[2], x->shape[3]);
-        cla_project(call, projection, input, &out, NULL);
-        cla_normalize(call, &norms->out, (cla_norm_operands){out, *x, .addend = *x});
+        cla_chain_project(call, chain, projection, input, NULL, &(cla_results){out});
+        normalize(call, chain, &norms->out, (cla_norm_operands){out, *x, .addend = *x});
     }
     if (norms->sum.kind != NORM_NONE)
-        cla_normalize(call, &norms->sum, (cla_norm_operands){*x, *x});
+        normalize(call, chain, &norms->sum, (cla_norm_operands){*x, *x});
 }
 
 // Fills `heads` with attention's output, before its projection.
@@ -62,10 +68,12 @@ static void attend(cla_call *call, clattn_model *model, int64_t index, const cla
     cla_block *block = &model->blocks[index];
     cla_joint *joint = &block->qkv;
     const cla_view qkv = scratch_rows(call, heads->dtype, x->shape[2], joint->columns);
-    const normed input = normed_for(call, joint->runs, joint->count, &block->attention_norms.in, x);
+    const normed input =
+        normed_for(call, &model->chain, joint->runs, joint->count, &block->attention_norms.in, x);
     for (int64_t i = 0, first = 0; i < joint->count; first += joint->runs[i++].outputs)
-        cla_project_fused(call, &joint->runs[i], &input.x, input.norm,
+        cla_chain_project(call, &model->chain, &joint->runs[i], &input.x, input.norm,
                           &(cla_results){cla_narrow(qkv, 3, first, joint->runs[i].outputs)});
+    cla_chain_flush(call, &model->chain);
     cla_view parts[CLA_MAX_PARTS];
     for (int i = 0; i < CLA_MAX_PARTS; i++)
         parts[i] = cla_narrow(qkv, 3, joint->starts[i], joint->sizes[i]);
@@ -74,19 +82,21 @@ static void attend(cla_call *call, clattn_model *model, int64_t index, const cla
     cla_scratch_rewind(call, mark);
 }
 
-static void run_mlp(cla_call *call, const clattn_model *model, cla_block *block, const cla_view *x)
+static void run_mlp(cla_call *call, clattn_model *model, cla_block *block, const cla_view *x)
 {
+    cla_chain *chain = &model->chain;
     const cla_norm *norm = &block->mlp_norms.in;
     const cla_view hidden = scratch_rows(call, CLATTN_F32, x->shape[2], block->down.inputs);
     const cla_results activated = {hidden, .activation = model->desc.activation,
                                    .gated = block->interleaved};
     if (block->gate.outputs) {
-        cla_project_normed(call, &block->gate, norm, x, &activated);
-        cla_project_normed(call, &block->up, norm, x, &(cla_results){hidden, .factor = hidden});
+        cla_project_normed(call, chain, &block->gate, norm, x, &activated);
+        cla_project_normed(call, chain, &block->up, norm, x,
+                           &(cla_results){hidden, .factor = hidden});
     } else {
-        cla_project_normed(call, &block->up, norm, x, &activated);
+        cla_project_normed(call, chain, &block->up, norm, x, &activated);
     }
-    add_to_stream(call, &block->down, &block->mlp_norms, &hidden, x);
+    add_to_stream(call, chain, &block->down, &block->mlp_norms, &hidden, x);
 }
 
 cla_view cla_block_run(cla_call *call, clattn_model *model, int64_t index, const cla_view *x,
@@ -106,7 +116,8 @@ cla_view cla_block_run(cla_call *call, clattn_model *model, int64_t index, const
         cla_look_up(call, &(cla_look_up_job){*x, .ids = *kept, .out = stream});
     }
     if (stream.shape[2] > 0)
-        add_to_stream(call, &block->attention_out, &block->attention_norms, &heads, &stream);
+        add_to_stream(call, &model->chain, &block->attention_out, &block->attention_norms, &heads,
+                      &stream);
     cla_scratch_rewind(call, mark);
     if (stream.shape[2] > 0)
         run_mlp(call, model, block, &stream);

@@ -204,6 +204,7 @@ void clattn_model_destroy(clattn_model *model)
     if (!model)
         return;
     cla_model_forget(model);
+    cla_chain_release(&model->chain);
     cla_batch_destroy(model->batch);
     cla_pages_destroy(model->pages);
     for (int64_t i = 0; model->blocks && i < model->desc.blocks; i++)

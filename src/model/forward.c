@@ -35,6 +35,7 @@ cla_view cla_forward(cla_call *call, clattn_model *model, cl_mem tokens, int64_t
     const int64_t last = model->desc.blocks - 1;
     for (int64_t i = 0; i <= last && cla_ok(call); i++)
         x = cla_block_run(call, model, i, &x, i == last ? kept : &(cla_view){0});
+    cla_chain_flush(call, &model->chain);
     return x;
 }
 
@@ -44,16 +45,19 @@ void cla_apply_head(cla_call *call, clattn_model *model, const cla_view *hidden,
     const float softcap = model->desc.logit_softcap;
     const cla_results logits = {*out, .activation = softcap > 0 ? CLATTN_TANH : CLATTN_IDENTITY,
                                 .softcap = softcap};
-    if (!model->pooler.outputs) {
-        cla_project_normed(call, cla_model_output(model), &model->final_norm, hidden, &logits);
-        return;
-    }
     const int mark = cla_scratch_mark(call);
-    const cla_view pooled =
-        cla_view_scratch(call, CLATTN_F32, hidden->shape, "the pooler's output");
-    cla_project_normed(call, &model->pooler, &model->final_norm, hidden,
-                       &(cla_results){pooled, .activation = model->desc.pooler_activation});
-    cla_project_fused(call, &model->output, &pooled, NULL, &logits);
+    cla_chain *chain = &model->chain;
+    if (model->pooler.outputs) {
+        const cla_view pooled =
+            cla_view_scratch(call, CLATTN_F32, hidden->shape, "the pooler's output");
+        cla_project_normed(call, chain, &model->pooler, &model->final_norm, hidden,
+                           &(cla_results){pooled, .activation = model->desc.pooler_activation});
+        cla_chain_project(call, chain, &model->output, &pooled, NULL, &logits);
+    } else {
+        cla_project_normed(call, chain, cla_model_output(model), &model->final_norm, hidden,
+                           &logits);
+    }
+    cla_chain_flush(call, chain);
     cla_scratch_rewind(call, mark);
 }
 

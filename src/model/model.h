@@ -3,7 +3,7 @@
 #define CLA_MODEL_H
 
 #include "layer/heads.h"
-#include "ops/linear/projection.h"
+#include "ops/linear/chain.h"
 
 #include <clattn/model.h>
 
@@ -56,6 +56,7 @@ struct clattn_model {
     cla_pages *pages; // of a decoder
     cla_batch *batch;
     cla_history history;
+    cla_chain chain; // empty outside the blocks
 };
 
 static inline cla_projection *cla_model_output(clattn_model *model)

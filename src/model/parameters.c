@@ -151,10 +151,12 @@ cla_projection cla_model_projection(cla_call *call, clattn_model *model, cla_mat
     if (!cla_ok(call) || !form.outputs)
         return (cla_projection){0};
     const clattn_model_options *options = &model->options;
-    const cla_projection made = cla_projection_create(
+    cla_projection made = cla_projection_create(
         call, &(cla_projection_kind){options->engine, form.dtype, options->dtype, options->math},
         form.inputs, form.outputs);
     model->weight_bytes += bytes_of(&made.weights) + bytes_of(&made.bias);
+    if (model->is_decoder)
+        cla_chain_prepare(call, &made);
     return made;
 }
 

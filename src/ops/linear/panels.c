@@ -58,10 +58,10 @@ static const cla_choice *choose(cla_call *call, cla_projection *projection, int3
                        &cla_op_linear, request);
 }
 
-bool cla_panels_stage_x(cla_call *call, cla_projection *projection)
+const cla_choice *cla_panels_staging(cla_call *call, cla_projection *projection)
 {
     const cla_choice *choice = choose(call, projection, CLATTN_F32, 1);
-    return choice && choice->tile.stages_x;
+    return choice && choice->tile.stages_x ? choice : NULL;
 }
 
 bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows)
@@ -168,7 +168,7 @@ static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cl
 
 // A kernel that stages x does that once for a run of panels, so there are few runs. An even count
 // fills both of its streams.
-static int64_t panels_per_run(const clattn_context *context, const cla_tile *tile, int64_t panels)
+int64_t cla_panels_per_run(const clattn_context *context, const cla_tile *tile, int64_t panels)
 {
     enum { RUNS_PER_CORE = 4 };
     const int64_t runs = (int64_t)RUNS_PER_CORE * context->device.info.compute_units;
@@ -184,7 +184,7 @@ void cla_panels_launch(cla_call *call, const cla_choice *choice, const cla_proje
     const int64_t m = results->out.shape[2], n = projection->outputs,
                   k = ROUND_UP(x->shape[3], step_of_k(choice)),
                   panels = CEIL_DIV(n, tile->tile_columns),
-                  run = panels_per_run(call->context, tile, panels),
+                  run = cla_panels_per_run(call->context, tile, panels),
                   tile_rows = tile->tile_rows ? tile->tile_rows
                                               : rows_per_tile(call->context, tile, m, k, panels),
                   tiles = CEIL_DIV(m, tile_rows) * CEIL_DIV(panels, run),

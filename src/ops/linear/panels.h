@@ -15,8 +15,11 @@ cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int
 // Resolves the kernels for every number of rows.
 void cla_panels_prepare(cla_call *call, cla_projection *projection);
 
-// Whether the kernel for one row can normalise it.
-bool cla_panels_stage_x(cla_call *call, cla_projection *projection);
+// The kernel for one row, if it stages x and so can normalise it. Otherwise NULL.
+const cla_choice *cla_panels_staging(cla_call *call, cla_projection *projection);
+
+// How many panels a work-item of a kernel takes.
+int64_t cla_panels_per_run(const clattn_context *context, const cla_tile *tile, int64_t panels);
 
 // cla_project_fused(), for results whose rows are flattened. `padding` is required.
 void cla_panels_project(cla_call *call, cla_projection *projection, const cla_view *x,

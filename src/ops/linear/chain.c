@@ -1,0 +1,126 @@
+#include "ops/linear/chain.h"
+
+#include "ops/linear/panels.h"
+
+// These two mean PoCL on the host's own cores, whose atomic operations order all their memory.
+static const cla_choice *chainable(cla_call *call, cla_projection *projection)
+{
+    const clattn_context *context = call->context;
+    return cla_ok(call) && projection->kind.engine == CLATTN_ENGINE_FUSED &&
+                   context->device.capabilities & (CLA_AVX2 | CLA_ARM_SDOT) &&
+                   !context->portable_only
+               ? cla_panels_staging(call, projection)
+               : NULL;
+}
+
+// Its arithmetic is that of the choice's own kernel, which has given its known answer.
+static const cla_kernel *kernel_for(cla_call *call, const cla_choice *choice)
+{
+    char options[CLA_OPTIONS_SIZE];
+    cla_choice_options(call->context, choice, options);
+    cla_kernel *kernel =
+        cla_kernel_build(call, &cla_source_chain_cpu, choice->tile.lanes, 1, options);
+    if (kernel && !kernel->kept)
+        cla_kernel_keep(call, kernel);
+    return kernel;
+}
+
+void cla_chain_prepare(cla_call *call, cla_projection *projection)
+{
+    const cla_choice *choice = call->context->compiles_on_use ? NULL : chainable(call, projection);
+    if (choice)
+        kernel_for(call, choice);
+}
+
+// A view's place in the chain's buffers; CHAIN_BUFFER_COUNT if they are full.
+static chain_operand operand_of(cla_call *call, cla_chain *chain, const cla_view *view)
+{
+    int slot = 0;
+    while (view->buffer && slot < chain->buffer_count && chain->buffers[slot] != view->buffer)
+        slot++;
+    if (view->buffer && slot == chain->buffer_count && slot < CHAIN_BUFFER_COUNT &&
+        cla_cl(call, clRetainMemObject, view->buffer))
+        chain->buffers[chain->buffer_count++] = view->buffer;
+    return (chain_operand){view->offset, cla_view_params(view).type, slot};
+}
+
+// False if the chain has no room for the link's buffers.
+static bool add_link(cla_call *call, cla_chain *chain, const cla_projection *projection,
+                     const cla_view *x, const cla_norm *norm, const cla_results *results)
+{
+    const cla_tile *tile = &chain->choice->tile;
+    const int64_t panels = CEIL_DIV(projection->outputs, tile->tile_columns),
+                  run = cla_panels_per_run(call->context, tile, panels);
+    chain_link link = {.inputs = (i32)projection->inputs,
+                       .outputs = (i32)projection->outputs,
+                       .run_panels = (i32)run,
+                       .runs = (i32)CEIL_DIV(panels, run),
+                       .activation = results->activation,
+                       .gated = results->gated,
+                       .all_f32 = cla_epilogue_params(results).all_f32,
+                       .norm = norm->kind,
+                       .softcap = results->softcap,
+                       .epsilon = norm->epsilon,
+                       .weight_offset = norm->weight_offset};
+    const struct {
+        chain_operand *operand;
+        const cla_view *view;
+    } operands[] = {{&link.x, x},
+                    {&link.weights, &projection->weights},
+                    {&link.bias, &projection->bias},
+                    {&link.norm_weight, &norm->weight},
+                    {&link.norm_bias, &norm->bias},
+                    {&link.out, &results->out},
+                    {&link.factor, &results->factor},
+                    {&link.residual, &results->residual}};
+    for (size_t i = 0; i < CLA_COUNT(operands); i++) {
+        *operands[i].operand = operand_of(call, chain, operands[i].view);
+        if (operands[i].operand->buffer == CHAIN_BUFFER_COUNT)
+            return false;
+    }
+    chain->params.links[chain->params.count++] = link;
+    chain->flops += 2.0 * (double)(projection->inputs * projection->outputs);
+    return true;
+}
+
+void cla_chain_project(cla_call *call, cla_chain *chain, cla_projection *projection,
+                       const cla_view *x, const cla_norm *norm, const cla_results *results)
+{
+    const cla_choice *choice =
+        cla_elements(x->shape) == x->shape[3] ? chainable(call, projection) : NULL;
+    if (choice != chain->choice || chain->params.count == CHAIN_LINKS)
+        cla_chain_flush(call, chain);
+    if (!choice) {
+        cla_project_fused(call, projection, x, norm, results);
+        return;
+    }
+    chain->choice = choice;
+    while (!add_link(call, chain, projection, x, norm ? norm : &(cla_norm){NORM_NONE}, results))
+        cla_chain_flush(call, chain);
+}
+
+void cla_chain_flush(cla_call *call, cla_chain *chain)
+{
+    static const i32 zeros[CHAIN_DRAWN(CHAIN_LINKS + 1)];
+    cl_mem *counters = &chain->buffers[CHAIN_BUFFER_COUNT];
+    if (chain->params.count > 0 && cla_ok(call)) {
+        if (!*counters)
+            *counters = cla_buffer_create(call, sizeof zeros, zeros, "a chain's counters");
+        const i32 workers = chain->params.workers = (i32)call->context->device.info.compute_units;
+        cla_use(call, chain->choice);
+        cla_launch(call,
+                   &(cla_work){kernel_for(call, chain->choice), workers, chain->flops / workers,
+                               CLA_PARAMS(chain->params), chain->buffers, sizeof chain->buffers});
+    }
+    for (int i = 0; i < chain->buffer_count; i++) {
+        cla_buffer_release(chain->buffers[i]);
+        chain->buffers[i] = NULL;
+    }
+    chain->params.count = chain->buffer_count = 0;
+    chain->flops = 0;
+}
+
+void cla_chain_release(const cla_chain *chain)
+{
+    cla_buffer_release(chain->buffers[CHAIN_BUFFER_COUNT]);
+}

@@ -1,0 +1,30 @@
+// Projections that follow one another. On a CPU those of one row wait here, and share a launch.
+#ifndef CLA_CHAIN_H
+#define CLA_CHAIN_H
+
+#include "ops/linear/projection.h"
+
+// A zeroed chain is empty. It keeps its buffers alive, so scratch memory may be rewound meanwhile.
+typedef struct {
+    const cla_choice *choice; // of the links
+    chain_params params;
+    cl_mem buffers[CHAIN_BUFFER_COUNT + 1]; // the last has the kernel's counters
+    int buffer_count;
+    double flops;
+} cla_chain;
+
+// Builds the kernel that would chain this projection, if there is one.
+void cla_chain_prepare(cla_call *call, cla_projection *projection);
+
+// cla_project_fused(), now or later, on contiguous rows. Flush the chain before anything else is
+// enqueued.
+void cla_chain_project(cla_call *call, cla_chain *chain, cla_projection *projection,
+                       const cla_view *x, const cla_norm *norm, const cla_results *results);
+
+// Enqueues what is waiting. After a failure, it only empties the chain.
+void cla_chain_flush(cla_call *call, cla_chain *chain);
+
+// For a chain that has been flushed.
+void cla_chain_release(const cla_chain *chain);
+
+#endif
