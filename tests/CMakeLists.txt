@@ -4,7 +4,7 @@ pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 # The shared library hides the reference, so the tests have their own copy.
 file(GLOB reference_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/selftest/*.c)
 list(FILTER reference_sources EXCLUDE REGEX "/selftest.c$")
-add_library(test_support STATIC support.c small_layer.c ${reference_sources} ${PROJECT_SOURCE_DIR}/src/trials/trials.c)
+add_library(test_support STATIC support.c small_layer.c paged_walk.c ${reference_sources} ${PROJECT_SOURCE_DIR}/src/trials/trials.c)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC PkgConfig::check OpenCL::OpenCL Threads::Threads m)
 
@@ -42,7 +42,7 @@ function(clattn_test name environment)
 endfunction()
 
 # One process an engine and shape, since each compiles the same kernels for all of these.
-set(engine_groups attention layer kv_cache q8_cache gradients limits queues threads blocks block_parts model)
+set(engine_groups attention layer kv_cache places paged_cache q8_cache gradients limits queues threads blocks block_parts model)
 foreach(shape cpu gpu)
   clattn_test(fused-${shape} CLATTN_KERNEL_SHAPE=${shape} clattn-tests ${engine_groups} position elementwise tensor)
 endforeach()

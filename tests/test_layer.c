@@ -89,10 +89,48 @@ START_TEST(decoding_in_steps_equals_one_pass)
 }
 END_TEST
 
+// Each of the layer's ways: plain, across inputs, and through a dense cache.
+START_TEST(norms_of_q_and_k)
+{
+    const clattn_rotary turning = {sizeof turning,
+                                   _i ? CLATTN_ROTARY_INTERLEAVED : 0,
+                                   16,
+                                   .scaling = CLATTN_ROTARY_SCALING_YARN,
+                                   .original_length = 64,
+                                   .factor = 4};
+    assert_trial(cla_layer_trial, _i,
+                 (cla_layer_case){
+                     {2, 4, 2, 19, 19, D, DV, .gaps = true}, {30}, true, &turning, 0, true, _i});
+    assert_trial(
+        cla_layer_trial, _i,
+        (cla_layer_case){{2, 2, 2, 7, 23, D, DV}, {30, 17, 41}, true, NULL, 3L * _i, true, _i});
+    assert_trial(cla_layer_trial, _i,
+                 (cla_layer_case){{2, 4, 2, 19, 19, D, DV, CLA_WITH_CAUSAL},
+                                  {30},
+                                  true,
+                                  _i ? &turning : NULL,
+                                  4,
+                                  true,
+                                  !_i});
+}
+END_TEST
+
+START_TEST(fused_weights_of_grouped_heads)
+{
+    assert_trial(cla_layer_trial, _i,
+                 (cla_layer_case){{2, 4, 1 + _i, 21, 21, 64, 64, CLA_WITH_CAUSAL, CLATTN_F16},
+                                  {48},
+                                  _i,
+                                  &rotary,
+                                  .fused = true});
+}
+END_TEST
+
 void add_layer_tests(TCase *group)
 {
     ADD_TESTS(group, {every_edge_of_a_linear_layer, COUNT(edges)},
               {linear_layers_of_each_type_and_several_blocks, 3}, {the_two_reference_layers},
               {each_option_in_self_and_cross_attention, CLA_OPTION_COUNT}, {decoding_a_large_batch},
-              {sixteen_bit_layers}, {decoding_in_steps_equals_one_pass, 5});
+              {sixteen_bit_layers}, {norms_of_q_and_k, 2}, {fused_weights_of_grouped_heads, 2},
+              {decoding_in_steps_equals_one_pass, 5});
 }

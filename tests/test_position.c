@@ -22,6 +22,20 @@ START_TEST(encodings_match_the_reference)
 END_TEST
 
 static const cla_rope_case rotations[] = {
+    {1,
+     2,
+     9,
+     64,
+     30000,
+     {.base = 1e6, .scaling = CLATTN_ROTARY_SCALING_YARN, .original_length = 4096, .factor = 4}},
+    {1,
+     2,
+     9,
+     40,
+     300,
+     {0, CLATTN_ROTARY_UNROUNDED_RAMP, 32, .scaling = CLATTN_ROTARY_SCALING_YARN,
+      .original_length = 512, .factor = 32, .beta_slow = 2, .beta_fast = 16, .amplitude = 0.8}},
+    {1, 2, 9, 64, 100000, .divisors = true},
     {2, 3, 9, 64},
     {2, 3, 9, 64, 131000, {.flags = CLATTN_ROTARY_INTERLEAVED, .base = 5e5}},
     {1, 2, 9, 21, 7, {.dim = 18}, true},

@@ -1,5 +1,5 @@
 // Trials of attention.
-#include "selftest/cases.h"
+#include "selftest/case_places.h"
 
 #include <math.h>
 
@@ -43,20 +43,22 @@ static clattn_tensor random_input(cla_trial *trial, const cla_attention_case *sp
     *values = cla_array_random(trial, shape, 1);
     if (spec->poison && values != &state->reference.q && !(spec->options & CLA_WITH_UNIFORM))
         poison(&state->reference, values);
-    const clattn_dtype dtype = values == &state->reference.q ? spec->dtype : cla_kv_dtype(spec);
-    return cla_operand_of(
-               trial,
-               (cla_operand_spec){dtype == CLATTN_Q8_0 ? CLATTN_F32 : dtype, 4, shape, spec->gaps},
-               values->data)
+    const clattn_dtype dtype =
+        values == &state->reference.q ? spec->dtype : cla_tensor_kv_dtype(spec);
+    return cla_operand_of(trial, (cla_operand_spec){dtype, 4, shape, spec->gaps}, values->data)
         .tensor;
 }
 
-// Moves k and v into a q8_0 cache that has room to spare.
+// Moves k and v into a q8_0 cache that has room to spare, unless it is a pool.
 static void quantize_keys(cla_trial *trial, const cla_attention_case *spec, attention_state *state)
 {
     clattn_attention_args *args = &state->args;
-    const clattn_kv_cache_desc desc = {sizeof desc,     CLATTN_Q8_0,    spec->items,
-                                       spec->kv_heads,  spec->keys + 1, spec->head_size,
+    const clattn_kv_cache_desc desc = {sizeof desc,
+                                       CLATTN_Q8_0,
+                                       args->k.shape[0],
+                                       spec->kv_heads,
+                                       args->k.shape[2] + !spec->page_size,
+                                       spec->head_size,
                                        spec->value_size};
     cla_try(trial, clattn_kv_cache_create(cla_trial_context(trial), &desc, &args->cache));
     cla_trial_defer(trial, release_cache, args->cache);
@@ -94,12 +96,16 @@ static attention_state prepare(cla_trial *trial, const cla_attention_case *spec)
     state.args.q = random_input(trial, spec, &state,
                                 CLA_AXES(spec->items, spec->heads, spec->queries, spec->head_size),
                                 &state.reference.q);
+    const int64_t key_items = spec->page_size ? cla_attended_alone(spec) : spec->items;
     state.args.k = random_input(trial, spec, &state,
-                                CLA_AXES(spec->items, spec->kv_heads, spec->keys, spec->head_size),
+                                CLA_AXES(key_items, spec->kv_heads, spec->keys, spec->head_size),
                                 &state.reference.k);
     state.args.v = random_input(trial, spec, &state,
-                                CLA_AXES(spec->items, spec->kv_heads, spec->keys, spec->value_size),
+                                CLA_AXES(key_items, spec->kv_heads, spec->keys, spec->value_size),
                                 &state.reference.v);
+    cla_pack_sequences(trial, spec, &state.reference, &state.args);
+    if (spec->page_size)
+        cla_scatter_pages(trial, spec, &state.reference, &state.args);
     if (cla_kv_dtype(spec) == CLATTN_Q8_0)
         quantize_keys(trial, spec, &state);
     state.out = output(trial, spec, spec->dtype, spec->value_size);

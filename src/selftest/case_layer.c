@@ -2,6 +2,7 @@
 #include "selftest/case_layer.h"
 
 #include <math.h>
+#include <string.h>
 
 void cla_release_linear(void *linear)
 {
@@ -16,6 +17,11 @@ static void release_layer(void *layer)
 static void release_cache(void *cache)
 {
     clattn_kv_cache_destroy(cache);
+}
+
+static void release_paged_cache(void *cache)
+{
+    clattn_paged_cache_destroy(cache);
 }
 
 static cla_operand random_weight(cla_trial *trial, clattn_dtype dtype, int64_t outputs,
@@ -63,6 +69,34 @@ void cla_linear_trial(cla_trial *trial, const void *spec)
         own->timer.measure(trial, cla_run_linear, &state, own->timer.user);
 }
 
+// The rows of three arrays as one tensor, of rank 2, or of rank 1 for biases.
+static clattn_tensor joined(cla_trial *trial, const cla_array parts[3], clattn_dtype dtype,
+                            int32_t rank)
+{
+    int64_t shape[4] = {1, 1, parts[0].shape[2], parts[0].shape[3]};
+    shape[4 - rank] += parts[1].shape[4 - rank] + parts[2].shape[4 - rank];
+    const cla_array all = cla_array_zeros(trial, shape);
+    for (int64_t i = 0, at = 0; i < 3; at += cla_array_size(&parts[i++]))
+        memcpy(all.data + at, parts[i].data, (size_t)cla_array_size(&parts[i]) * sizeof *all.data);
+    return cla_operand_of(trial, (cla_operand_spec){dtype, rank, shape}, all.data).tensor;
+}
+
+static void add_norms(cla_trial *trial, cla_layer_state *state)
+{
+    clattn_tensor *const tensors[] = {&state->weights.q_norm, &state->weights.k_norm};
+    for (int i = 0; i < 2; i++) {
+        const cla_operand norm = cla_operand_random(
+            trial,
+            (cla_operand_spec){CLATTN_F32, 1, CLA_AXES(1, 1, 1, state->spec->attention.head_size)},
+            0.7);
+        for (int64_t d = 0; d < cla_array_size(&norm.values); d++)
+            norm.values.data[d] += state->spec->plus_one;
+        state->reference.norms[i] = norm.values;
+        *tensors[i] = norm.tensor;
+    }
+    state->reference.epsilon = 0.05;
+}
+
 static void create_layer(cla_trial *trial, cla_layer_state *state)
 {
     const cla_layer_case *spec = state->spec;
@@ -85,9 +119,25 @@ static void create_layer(cla_trial *trial, cla_layer_state *state)
                                             weights[2].tensor,     weights[3].tensor,
                                             biases[0].tensor,      biases[1].tensor,
                                             biases[2].tensor,      biases[3].tensor};
-    const clattn_layer_desc desc = {
-        sizeof desc,        0,           cla_trial_engine(trial), size->dtype,       size->dtype,
-        cla_kv_dtype(size), size->heads, .rotary = spec->rotary,  .math = size->math};
+    if (spec->fused)
+        state->weights = (clattn_layer_weights){
+            sizeof state->weights, .out_weight = weights[3].tensor, .out_bias = biases[3].tensor,
+            .qkv_weight = joined(trial, state->reference.weights, size->dtype, 2),
+            .qkv_bias = spec->biases ? joined(trial, state->reference.biases, CLATTN_F32, 1)
+                                     : (clattn_tensor){0}};
+    if (spec->norms)
+        add_norms(trial, state);
+    const clattn_layer_desc desc = {sizeof desc,
+                                    spec->plus_one ? CLATTN_LAYER_NORM_PLUS_ONE : 0,
+                                    cla_trial_engine(trial),
+                                    size->dtype,
+                                    size->dtype,
+                                    cla_kv_dtype(size),
+                                    size->heads,
+                                    spec->fused ? size->kv_heads : 0,
+                                    .rotary = spec->rotary,
+                                    .math = size->math,
+                                    .norm_epsilon = state->reference.epsilon};
     cla_try(trial,
             clattn_layer_create(cla_trial_context(trial), &desc, &state->weights, &state->layer));
     cla_trial_defer(trial, release_layer, state->layer);
@@ -118,7 +168,14 @@ cla_layer_state cla_prepare_layer(cla_trial *trial, const cla_layer_case *spec)
     state.out = cla_operand_output(
         trial, (cla_operand_spec){size->dtype, 3, state.reference.inputs[0].shape, size->gaps});
     state.args.out = state.out.tensor;
-    if (spec->step) {
+    if (spec->step && size->page_size) {
+        const clattn_paged_cache_desc desc = {
+            sizeof desc, size->options & CLA_WITH_WINDOW ? CLATTN_PAGED_HAS_WINDOW : 0,
+            size->page_size, .window = state.scores.window_left};
+        cla_try(trial,
+                clattn_layer_create_paged_cache(state.layer, &desc, &state.args.paged_cache));
+        cla_trial_defer(trial, release_paged_cache, state.args.paged_cache);
+    } else if (spec->step) {
         cla_try(trial,
                 clattn_layer_create_cache(state.layer, size->items, size->keys, &state.args.cache));
         cla_trial_defer(trial, release_cache, state.args.cache);
@@ -149,6 +206,8 @@ static void run(cla_trial *trial, void *prepared)
                   step = state->spec->step ? state->spec->step : length + 1;
     if (state->args.cache)
         cla_try(trial, clattn_kv_cache_reset(state->args.cache, NULL));
+    for (int64_t item = 0; state->args.paged_cache && item < state->spec->attention.items; item++)
+        cla_try(trial, clattn_paged_cache_free(state->args.paged_cache, item));
     for (int64_t first = 0; first == 0 || first < length; first += step)
         run_step(trial, state, first, length - first < step ? length - first : step);
 }

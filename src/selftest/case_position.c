@@ -54,6 +54,13 @@ void cla_rope_trial(cla_trial *trial, const void *spec)
             1000);
     clattn_rotary rotary = own->rotary;
     rotary.struct_size = sizeof rotary;
+    if (own->divisors) {
+        const int64_t pairs = (rotary.dim ? rotary.dim : own->head_size) / 2;
+        float *divisors = cla_trial_memory(trial, pairs, sizeof *divisors);
+        for (int64_t j = 0; j < pairs; j++)
+            divisors[j] = (float)(0.5 + 8 * cla_trial_uniform(trial));
+        rotary.divisors = clattn_host_tensor(divisors, CLATTN_F32, 1, &pairs);
+    }
     const clattn_rope_args args = {sizeof args, 0,          own->offset,
                                    x.tensor,    out.tensor, positions.tensor};
     cla_try(trial, clattn_rope(cla_trial_context(trial), &args, &rotary, NULL));

@@ -13,8 +13,8 @@ static int64_t perhaps(cla_trial *trial, int64_t size)
 
 static cla_array random_lengths(cla_trial *trial, const cla_attention_case *spec, bool per_query)
 {
-    const cla_array lengths =
-        cla_array_zeros(trial, CLA_AXES(spec->items, 1, per_query ? spec->queries : 1, 1));
+    const cla_array lengths = cla_array_zeros(
+        trial, CLA_AXES(cla_attended_alone(spec), 1, per_query ? spec->queries : 1, 1));
     for (int64_t i = 0; i < cla_array_size(&lengths); i++) // some are 0, and some beyond the keys
         lengths.data[i] =
             spec->lengths

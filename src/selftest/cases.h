@@ -51,11 +51,26 @@ typedef struct {
     double dropout;
     const double *lengths;
     cla_timer timer;
+    int64_t page_size; // of the keys' pages. Attention then needs lengths, and whole pages of keys.
+    int64_t sequences; // that are packed into the one item
+    const int64_t *starts; // of those, instead of random ones
 } cla_attention_case;
 
 static inline clattn_dtype cla_kv_dtype(const cla_attention_case *spec)
 {
     return spec->mixed ? spec->kv_dtype : spec->dtype;
+}
+
+// A tensor cannot hold blocks, so they start as f32.
+static inline clattn_dtype cla_tensor_kv_dtype(const cla_attention_case *spec)
+{
+    return cla_kv_dtype(spec) == CLATTN_Q8_0 ? CLATTN_F32 : cla_kv_dtype(spec);
+}
+
+// The number of items, or of packed sequences.
+static inline int64_t cla_attended_alone(const cla_attention_case *spec)
+{
+    return spec->sequences ? spec->sequences : spec->items;
 }
 
 // Fills in `reference` and returns the same options for the library.
@@ -67,7 +82,9 @@ typedef struct {
     int64_t widths[3]; // E, and for cross-attention Ek and Ev
     bool biases;
     const clattn_rotary *rotary;
-    int64_t step; // feed this many tokens at a time through a KV cache
+    int64_t step;         // feed this many tokens at a time through a KV cache
+    bool norms, plus_one; // of q and k
+    bool fused;           // give the weights of q, k and v as one; D must be Dv
 } cla_layer_case;
 
 typedef struct {
@@ -91,6 +108,7 @@ typedef struct {
     clattn_rotary rotary;
     bool positions;
     clattn_dtype dtype;
+    bool divisors;
 } cla_rope_case;
 
 cla_trial_body cla_attention_trial; // cla_attention_case

@@ -37,13 +37,33 @@ double cla_reference_sinusoid(int64_t position, int64_t column, int64_t width, d
     return column % 2 ? cos(angle) : sin(angle);
 }
 
+// The pair that makes this many turns in the original length.
+static double pair_turning(const clattn_rotary *rotary, double turns, int64_t width)
+{
+    return (double)width / 2 * log(rotary->original_length / (turns * TWO_PI)) /
+           log(rotary->base ? rotary->base : 1e4);
+}
+
+static double yarn_share(const clattn_rotary *rotary, int64_t pair, int64_t width)
+{
+    const bool rounds = !(rotary->flags & CLATTN_ROTARY_UNROUNDED_RAMP);
+    const double fast = pair_turning(rotary, rotary->beta_fast ? rotary->beta_fast : 32, width),
+                 slow = pair_turning(rotary, rotary->beta_slow ? rotary->beta_slow : 1, width);
+    const double low = fmax(rounds ? floor(fast) : fast, 0),
+                 high = fmin(rounds ? ceil(slow) : slow, (double)width - 1);
+    return 1 - ((double)pair - low) / (high == low ? 0.001 : high - low);
+}
+
 static double rotary_frequency(const clattn_rotary *rotary, int64_t pair, int64_t width)
 {
+    const float *divisors = rotary->divisors.host;
     const double frequency =
-        pow(rotary->base ? rotary->base : 1e4, -2 * (double)pair / (double)width);
+        pow(rotary->base ? rotary->base : 1e4, -2 * (double)pair / (double)width) /
+        (divisors ? divisors[pair] : 1);
     if (rotary->scaling == CLATTN_ROTARY_SCALING_NONE)
         return frequency;
-    double kept = 0;
+    double kept =
+        rotary->scaling == CLATTN_ROTARY_SCALING_YARN ? yarn_share(rotary, pair, width) : 0;
     if (rotary->scaling == CLATTN_ROTARY_SCALING_LLAMA3)
         kept = (rotary->original_length * frequency / TWO_PI - rotary->low_freq_factor) /
                (rotary->high_freq_factor - rotary->low_freq_factor);
@@ -56,6 +76,10 @@ void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const c
 {
     const int64_t width = rotary->dim ? rotary->dim : x->shape[3], length = x->shape[2];
     const bool interleaved = rotary->flags & CLATTN_ROTARY_INTERLEAVED;
+    const double amplitude = rotary->amplitude ? rotary->amplitude
+                             : rotary->scaling == CLATTN_ROTARY_SCALING_YARN
+                                 ? 1 + log(rotary->factor) / 10
+                                 : 1;
     for (int64_t row = 0; row < x->shape[0] * x->shape[1] * length; row++) {
         const double position =
             positions->data ? *cla_at(positions, 0, 0, row / length / x->shape[1], row % length)
@@ -65,7 +89,7 @@ void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const c
                 (position + (double)offset) * rotary_frequency(rotary, pair, width);
             double *first = x->data + row * x->shape[3] + (interleaved ? 2 * pair : pair);
             double *second = first + (interleaved ? 1 : width / 2);
-            const double a = *first, b = *second;
+            const double a = amplitude * *first, b = amplitude * *second;
             *first = a * cos(angle) - b * sin(angle);
             *second = a * sin(angle) + b * cos(angle);
         }
@@ -127,13 +151,14 @@ cla_array cla_reference_linear(cla_trial *trial, const cla_array *x, const cla_a
 typedef struct {
     const cla_reference_attention *attention;
     int64_t b, h, i, g, position, length;
+    int64_t first_key, keys; // of its sequence, which j counts through
 } row_place;
 
 // An option's value for a key, or `otherwise` if the option is off.
 static double option_at(const row_place *row, int which, int64_t j, double otherwise)
 {
     const cla_array *tensor = &row->attention->tensors[which];
-    return tensor->data ? *cla_at(tensor, row->b, row->h, row->i, j) : otherwise;
+    return tensor->data ? *cla_at(tensor, row->b, row->h, row->i, row->first_key + j) : otherwise;
 }
 
 static bool is_visible(const row_place *row, int64_t j)
@@ -184,7 +209,7 @@ static double score_of(const row_place *row, int64_t j)
     const int64_t size = attention->q.shape[3];
     const double *q = cla_at(&attention->q, row->b, row->h, row->i, 0),
                  *relative = shaw_row(row, CLA_SHAW_KEYS, j);
-    double score = dot(q, cla_at(&attention->k, row->b, row->g, j, 0), size) +
+    double score = dot(q, cla_at(&attention->k, row->b, row->g, row->first_key + j, 0), size) +
                    (relative ? dot(q, relative, size) : 0);
     score *= options->scale != 0 || (options->flags & CLATTN_HAS_SCALE) ? options->scale
                                                                         : 1 / sqrt((double)size);
@@ -202,7 +227,7 @@ static double softmax_row(const row_place *row, double *weights)
 {
     const cla_reference_attention *attention = row->attention;
     const cla_array *sinks = &attention->tensors[CLA_SINK_LOGITS];
-    const int64_t keys = attention->k.shape[2];
+    const int64_t keys = row->keys;
     const double sink = sinks->data ? sinks->data[row->h] : -INFINITY;
     double largest = sink;
     bool empty = true;
@@ -226,17 +251,33 @@ double cla_reference_row(const cla_reference_attention *attention, int64_t b, in
                          double *weights, double *out)
 {
     const clattn_scores *options = &attention->options;
-    const int64_t keys = attention->k.shape[2], size = attention->v.shape[3];
-    row_place row = {attention, b, h, i, h / (attention->q.shape[1] / attention->k.shape[1])};
+    const int64_t size = attention->v.shape[3], *starts = attention->starts,
+                  *key_starts = attention->key_starts;
+    while (starts && starts[b + 1] <= i)
+        b++;
+    const int64_t first_query = starts ? starts[b] : 0,
+                  queries = starts ? starts[b + 1] - first_query : attention->q.shape[2],
+                  keys = key_starts ? key_starts[b + 1] - key_starts[b] : attention->k.shape[2];
+    row_place row = {attention,
+                     b,
+                     h,
+                     i,
+                     h / (attention->q.shape[1] / attention->k.shape[1]),
+                     .first_key = key_starts ? key_starts[b] : 0,
+                     .keys = keys};
     row.length = (int64_t)fmin(option_at(&row, CLA_VALID_LENS, 0, INFINITY), (double)keys);
-    row.position = i + (options->flags & CLATTN_OFFSET_END ? row.length - attention->q.shape[2]
-                                                           : options->query_offset);
+    row.position =
+        i - first_query +
+        (options->flags & CLATTN_OFFSET_END ? row.length - queries : options->query_offset);
+    for (int64_t j = 0; starts && j < attention->k.shape[2]; j++)
+        weights[j] = 0;
+    weights += row.first_key;
     const double lse = softmax_row(&row, weights);
     for (int64_t d = 0; d < size; d++)
         out[d] = 0;
     for (int64_t j = 0; j < keys; j++) {
         weights[j] *= cla_reference_dropout(&options->dropout, CLA_AXES(b, h, row.position, j));
-        const double *value = cla_at(&attention->v, b, row.g, j, 0),
+        const double *value = cla_at(&attention->v, b, row.g, row.first_key + j, 0),
                      *relative = shaw_row(&row, CLA_SHAW_VALUES, j);
         for (int64_t d = 0; d < size && weights[j] != 0; d++)
             out[d] += weights[j] * (value[d] + (relative ? relative[d] : 0));
@@ -272,6 +313,16 @@ static cla_array exchange_middle(cla_trial *trial, const double *data, const int
     return out;
 }
 
+static void normalize_heads(const cla_array *heads, const cla_array *factors, double epsilon)
+{
+    const int64_t size = heads->shape[3];
+    for (double *row = heads->data; row < heads->data + cla_array_size(heads); row += size) {
+        const double root = sqrt(dot(row, row, size) / (double)size + epsilon);
+        for (int64_t d = 0; d < size; d++)
+            row[d] *= factors->data[d] / root;
+    }
+}
+
 cla_array cla_reference_run_layer(cla_trial *trial, const cla_reference_layer *layer)
 {
     cla_reference_attention attention = layer->attention;
@@ -282,6 +333,8 @@ cla_array cla_reference_run_layer(cla_trial *trial, const cla_reference_layer *l
         const int64_t count = i == 0 ? layer->heads : layer->kv_heads;
         *heads[i] = exchange_middle(
             trial, wide.data, CLA_AXES(wide.shape[1], wide.shape[2], count, wide.shape[3] / count));
+        if (i < 2 && layer->norms[i].data)
+            normalize_heads(heads[i], &layer->norms[i], layer->epsilon);
         if (layer->rotary && i < 2)
             cla_reference_rope(heads[i], layer->rotary, &layer->positions,
                                i == 0 && !layer->positions.data ? attention.options.query_offset

@@ -12,6 +12,7 @@ double cla_reference_dropout(const clattn_dropout_pattern *pattern, const int64_
 double cla_reference_sinusoid(int64_t position, int64_t column, int64_t width, double base);
 
 // Rotates x [B, H, L, D] in place; token i of item b stands at positions[b, i], or at i + offset.
+// Divisors are packed f32 in host memory.
 void cla_reference_rope(const cla_array *x, const clattn_rotary *rotary, const cla_array *positions,
                         int64_t offset);
 
@@ -41,6 +42,8 @@ typedef struct {
     cla_array q, k, v;
     clattn_scores options; // only its numbers are read
     cla_array tensors[CLA_SCORE_TENSORS];
+    // Of packed sequences. Without the second, k and v have an item for each sequence.
+    const int64_t *starts, *key_starts;
 } cla_reference_attention;
 
 // One row: weights [Lk] and out [Dv]. Returns the log-sum-exp.
@@ -60,6 +63,8 @@ typedef struct {
     cla_array positions;
     cla_reference_attention attention; // its q, k and v are not read
     bool quantized_cache;
+    cla_array norms[2]; // the factors of q and k, [D]
+    double epsilon;
 } cla_reference_layer;
 
 // [1, B, Lq, Eo]

@@ -1,4 +1,5 @@
 // Every OpenCL call and allocation fails in turn; and devices and disks that misbehave.
+#include "paged_walk.h"
 #include "shim.h"
 #include "sweep.h"
 
@@ -84,6 +85,31 @@ START_TEST(every_failure_is_a_status_and_leaks_nothing)
     warm_context = test_context();
     cache_folder = temporary("cache");
     ck_assert_int_eq(fail_each_call(scenarios[_i]), 0);
+}
+END_TEST
+
+static clattn_layer *walking_layer;
+static paged_walk *walk;
+static const char *wrong_in_a_walk;
+
+static clattn_status through_pages(float *results)
+{
+    const char *wrong = NULL;
+    const clattn_status status = take_walk(walking_layer, walk, &wrong);
+    results[0] = 1;
+    wrong_in_a_walk = wrong_in_a_walk ? wrong_in_a_walk : wrong;
+    clattn_context_release_scratch(test_context());
+    return status;
+}
+
+START_TEST(a_paged_cache_survives_every_failure)
+{
+    assert_ok(create_small_layer(test_context(), &walking_layer));
+    walk = plan_walk(walking_layer, (walk_spec){3, 8, 4, 6});
+    ck_assert_int_eq(fail_each_call(through_pages), 0);
+    ck_assert_msg(!wrong_in_a_walk, "%s", wrong_in_a_walk);
+    free(walk);
+    clattn_layer_destroy(walking_layer);
 }
 END_TEST
 
@@ -174,7 +200,8 @@ static void add_calls(TCase *group)
 
 static void add_surroundings(TCase *group)
 {
-    ADD_TESTS(group, {a_lost_device_stays_lost}, {a_thousand_rounds_leave_memory_flat},
+    ADD_TESTS(group, {a_paged_cache_survives_every_failure}, {a_lost_device_stays_lost},
+              {a_thousand_rounds_leave_memory_flat},
               {the_cache_survives_a_full_disk_a_kill_and_a_new_driver});
 }
 
