@@ -8,6 +8,7 @@ from ._library import Error, device_name, version
 from ._linear import Linear
 from ._model import Model
 from ._modules import MultiHeadAttention, PositionalEncoding
+from ._ort import register_with_onnxruntime
 from ._transformers import register_with_transformers
 
 __version__ = version()
@@ -18,6 +19,7 @@ __all__ = [
     "MultiHeadAttention",
     "PositionalEncoding",
     "device_name",
+    "register_with_onnxruntime",
     "register_with_transformers",
     "scaled_dot_product_attention",
 ]

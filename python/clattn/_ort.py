@@ -1,0 +1,38 @@
+"""Registers the plug-in with ONNX Runtime."""
+
+import os
+from pathlib import Path
+
+from ._library import Error
+
+_PROVIDER = "ClattnExecutionProvider"
+_registered: list[str] = []
+
+
+def register_with_onnxruntime(library: str | os.PathLike[str] | None = None) -> str:
+    """Offers clattn to ONNX Runtime, and returns the name for a session's `providers`.
+
+    `library` is the path of libclattn-ort, by default this package's own. The first one that is
+    registered stays. Raises Error if there is no OpenCL device.
+    """
+    import onnxruntime
+
+    if not hasattr(onnxruntime, "get_ep_devices"):
+        raise Error(f"clattn needs ONNX Runtime 1.24 or later; this is {onnxruntime.__version__}")
+
+    def offered() -> bool:
+        return any(device.ep_name == _PROVIDER for device in onnxruntime.get_ep_devices())
+
+    if not _registered and not offered():
+        library = library or next(Path(__file__).parent.glob("*clattn-ort.*"), None)
+        if library is None:
+            raise Error(
+                "clattn was built without ONNX Runtime's headers, so it has no plug-in; "
+                "see docs/onnxruntime.md"
+            )
+        path = os.path.abspath(library)  # ONNX Runtime would look in its own folder
+        onnxruntime.register_execution_provider_library(_PROVIDER, path)
+        _registered.append(path)
+    if not offered():
+        raise Error("there is no OpenCL device; install a driver, or PoCL for the CPU")
+    return _PROVIDER

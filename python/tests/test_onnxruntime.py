@@ -1,0 +1,222 @@
+"""The plug-in against ONNX Runtime's CPU provider. One head size keeps the kernels few."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import clattn
+
+CPU, MEMORY = "CPUExecutionProvider", ("gpu", 0, 0x636C)
+MICROSOFT = {"domain": "com.microsoft"}
+HEADS, SIZE = 2, 32
+WIDTH = HEADS * SIZE
+node = helper.make_node
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def floats(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def graph(nodes, feeds, constants, outputs=("y",)):
+    """Only the last axis of an input of floats is fixed."""
+    inputs = [
+        helper.make_tensor_value_info(
+            name,
+            helper.np_dtype_to_tensor_dtype(array.dtype),
+            [None] * (array.ndim - 1) + [array.shape[-1]]
+            if array.dtype.kind == "f"
+            else [None] * array.ndim,
+        )
+        for name, array in feeds.items()
+    ]
+    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+    weights = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    whole = helper.make_graph(nodes, "test", inputs, ends, weights)
+    return helper.make_model(whole, opset_imports=opsets, ir_version=11).SerializeToString()
+
+
+def plugged(model, alone=True, **given):
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
+    providers = [(clattn.register_with_onnxruntime(), given)]
+    return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+
+
+def on_cpu(model):
+    return onnxruntime.InferenceSession(model, providers=[CPU])
+
+
+def assert_close(got, wanted):
+    limit = 2e-5 * np.abs(wanted).max()
+    np.testing.assert_allclose(got, wanted, 0, limit, equal_nan=False, strict=True)
+
+
+def assert_agree(model, feeds, **options):
+    got, wanted = plugged(model, **options).run(None, feeds), on_cpu(model).run(None, feeds)
+    for pair in zip(got, wanted, strict=True):
+        assert_close(*pair)
+
+
+def encoder_feeds(rng, *lengths):
+    mask = np.arange(max(lengths)) < np.array(lengths)[:, None]
+    return {"x": floats(rng, *mask.shape, WIDTH), "mask": mask.astype(np.int32)}
+
+
+def encoder(rng):
+    nodes = [
+        node("Attention", ["x", "qkv", "bias", "mask"], ["a"], num_heads=HEADS, **MICROSOFT),
+        node("SkipLayerNormalization", ["a", "x", "g", "b", "c"], ["n"], **MICROSOFT),
+        node("MatMul", ["n", "w"], ["m"]),
+        node("BiasGelu", ["m", "b"], ["u"], **MICROSOFT),
+        node("Add", ["u", "n"], ["y"]),
+    ]
+    constants = {name: floats(rng, WIDTH) for name in "gbc"} | {
+        "qkv": floats(rng, WIDTH, 3 * WIDTH) / 8,
+        "bias": floats(rng, 3 * WIDTH),
+        "w": floats(rng, WIDTH, WIDTH) / 8,
+    }
+    return graph(nodes, encoder_feeds(rng, 1), constants)
+
+
+def test_threads_share_a_session_at_any_length(rng):
+    model = encoder(rng)
+    session, oracle = plugged(model), on_cpu(model)
+    batches = [encoder_feeds(rng, length, 1 + length // 3) for length in range(17, 65, 3)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda feeds: session.run(None, feeds)[0], batches))
+    for got, feeds in zip(results, batches, strict=True):
+        assert_close(got, oracle.run(None, feeds)[0])
+
+
+def test_masks_with_holes(rng):
+    feeds = encoder_feeds(rng, 20, 20)
+    feeds["mask"][0, :7] = feeds["mask"][1, 3::2] = 0
+    assert_agree(encoder(rng), feeds)
+
+
+def quantized(rng, name, x, bits=4, zero_points=False, block=32):
+    """A product of WIDTH by WIDTH. Its scales fit float16, so that the codes stay packed."""
+    blocks = WIDTH // block
+    parts = {
+        f"{name}.codes": rng.integers(0, 256, (WIDTH, blocks, block * bits // 8), np.uint8),
+        f"{name}.scales": (floats(rng, WIDTH * blocks) / 2 ** (bits + 1)).astype("f2").astype("f4"),
+    }
+    if zero_points:
+        parts[f"{name}.zeros"] = rng.integers(0, 256, WIDTH * -(-blocks * bits // 8), np.uint8)
+    sizes = {"K": WIDTH, "N": WIDTH, "bits": bits, "block_size": block}
+    return node("MatMulNBits", [x, *parts], [name], **sizes, **MICROSOFT), parts
+
+
+@pytest.mark.parametrize(("bits", "zero_points", "block"), [(4, False, 64), (8, True, 16)])
+def test_a_gated_block_of_quantised_matrices(rng, bits, zero_points, block):
+    products = [
+        quantized(rng, name, x, bits, zero_points, block)
+        for name, x in [("gate", "x"), ("up", "x"), ("y", "gated")]
+    ]
+    nodes = [
+        products[0][0],
+        products[1][0],
+        node("Sigmoid", ["gate"], ["s"]),
+        node("Mul", ["gate", "s"], ["silu"]),
+        node("Mul", ["silu", "up"], ["gated"]),
+        products[2][0],
+    ]
+    feeds = {"x": floats(rng, 2, 9, WIDTH)}
+    constants = {name: array for _, parts in products for name, array in parts.items()}
+    assert_agree(graph(nodes, feeds, constants), feeds)
+
+
+def decoder_feeds(rng, first, end):
+    return {
+        "q": floats(rng, 1, end - first, WIDTH),
+        "k": floats(rng, 1, end - first, SIZE),
+        "v": floats(rng, 1, end - first, SIZE),
+        "last": np.array([end - 1], np.int32),
+        "total": np.array(end, np.int32),
+    }
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_decoding_with_the_cache_bound_or_passed_along(rng, bound):
+    inputs = ["q", "k", "v", "past_k", "past_v", "last", "total", "cos", "sin"]
+    outputs = ["y", "present_k", "present_v"]
+    sizes = {"num_heads": HEADS, "kv_num_heads": 1, "do_rotary": 1}
+    angles = floats(rng, 32, SIZE // 2)
+    past = {name: np.zeros((1, 1, 0, SIZE), np.float32) for name in inputs[3:5]}
+    model = graph(
+        [node("GroupQueryAttention", inputs, outputs, **sizes, **MICROSOFT)],
+        decoder_feeds(rng, 0, 1) | past,
+        {"cos": np.cos(angles), "sin": np.sin(angles)},
+        outputs,
+    )
+    session, oracle = plugged(model), on_cpu(model)
+    binding, room = session.io_binding(), np.zeros((1, 1, 32, SIZE), np.float32)
+    caches = [onnxruntime.OrtValue.ortvalue_from_numpy(room, *MEMORY) for _ in past]
+    binding.bind_output("y")
+    for name, cache in zip("kv", caches, strict=True):
+        binding.bind_ortvalue_input(f"past_{name}", cache)
+        binding.bind_ortvalue_output(f"present_{name}", cache)
+    for first, end in [(0, 19), (19, 20), (20, 21)]:
+        feeds = decoder_feeds(rng, first, end)
+        wanted = oracle.run(None, feeds | past)
+        if bound:
+            for name, array in feeds.items():
+                binding.bind_cpu_input(name, array)
+            binding.bind_output("y")
+            session.run_with_iobinding(binding)
+            got = [binding.get_outputs()[0].numpy(), *(c.numpy()[:, :, :end] for c in caches)]
+        else:
+            got = session.run(None, feeds | past)
+        for pair in zip(got, wanted, strict=True):
+            assert_close(*pair)
+        past = dict(zip(past, wanted[1:], strict=True))
+
+
+def test_a_node_that_is_not_honoured_stays_on_the_cpu_and_the_log_says_why(rng, capfd):
+    nodes = [
+        node("Gemm", ["x", "w"], ["a"]),
+        node("Gemm", ["a", "w"], ["b"], "halved", alpha=0.5),
+        node("Gemm", ["b", "w"], ["y"], transB=1),
+    ]
+    feeds = {"x": floats(rng, 20, WIDTH)}
+    assert_agree(graph(nodes, feeds, {"w": floats(rng, WIDTH, WIDTH)}), feeds, alone=False)
+    log = capfd.readouterr().err
+    assert log.count("left to another provider") == log.count('Gemm "halved": alpha is 0.5') > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"maths": "fast"}, '"maths"'), ({"math": "quick"}, '"quick"'), ({"device": "none"}, "none")],
+)
+def test_bad_options_are_refused_by_name(rng, options, words):
+    with pytest.raises(Exception, match=words):
+        plugged(encoder(rng), **options)
+
+
+def test_bad_input_names_the_node_and_leaves_the_session_usable(rng):
+    model, feeds = encoder(rng), encoder_feeds(rng, 20, 9)
+    session = plugged(model)
+    with pytest.raises(Exception, match=r"Attention .*the mask is \[2, 5\]"):
+        session.run(None, feeds | {"mask": feeds["mask"][:, :5]})
+    assert_close(session.run(None, feeds)[0], on_cpu(model).run(None, feeds)[0])
+
+
+def test_nothing_is_offered_without_a_device():
+    program = "import clattn; clattn.register_with_onnxruntime()"
+    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent"}
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+    )
+    assert "there is no OpenCL device" in done.stderr
