@@ -33,6 +33,9 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64 CL_TARGET_OPENCL_VERSION=120)
+if(APPLE) # it calls all of OpenCL deprecated, and strict POSIX hides mkdtemp() there
+  add_compile_definitions(CL_SILENCE_DEPRECATION _DARWIN_C_SOURCE)
+endif()
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
   # Descriptors are meant to be initialised in part.
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wformat=2

@@ -29,8 +29,12 @@ static const char *const names[] = {
 #elif defined(__APPLE__)
     "/System/Library/Frameworks/OpenCL.framework/OpenCL",
 #else
-    "libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so",
-    "libPVROCL.so", // the last three on Android
+    "libOpenCL.so.1",
+    // Android's vendors have these.
+    "libOpenCL.so",
+    "libOpenCL-pixel.so",
+    "libGLES_mali.so",
+    "libPVROCL.so",
 #endif
 };
 
@@ -41,11 +45,25 @@ static bool resolve(void *library, const char *name, void *pointer)
     return address != NULL;
 }
 
+// A Pixel's library must be switched on, and has a look-up of its own.
+static bool resolve_entry(void *library, const char *name, void *pointer)
+{
+    symbol (*look_up)(const char *) = NULL;
+    if (!resolve(library, "loadOpenCLPointer", (void *)&look_up))
+        return resolve(library, name, pointer);
+    symbol address = look_up(name);
+    memcpy(pointer, &address, sizeof address);
+    return address != NULL;
+}
+
 // The library stays open: drivers do not survive being unloaded.
 static bool load_from(const char *name)
 {
     void *library = OPEN(name);
-#define RESOLVE(function) &&resolve(library, #function, &cla_opencl.function##_)
+    void (*enable)(void) = NULL;
+    if (library && resolve(library, "enableOpenCL", (void *)&enable))
+        enable();
+#define RESOLVE(function) &&resolve_entry(library, #function, &cla_opencl.function##_)
     return library CLA_OPENCL_FUNCTIONS(RESOLVE);
 #undef RESOLVE
 }
