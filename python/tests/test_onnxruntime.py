@@ -5,12 +5,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import clattn
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-
-import clattn
 
 CPU, MEMORY = "CPUExecutionProvider", ("gpu", 0, 0x636C)
 MICROSOFT = {"domain": "com.microsoft"}
