@@ -113,6 +113,12 @@ def test_classifiers(tmp_path, family):
         assert_close(got[i], output(model, row, **more))
 
 
+def test_a_causal_bert_classifier_is_refused(tmp_path):
+    make(AutoModelForSequenceClassification, "bert", tmp_path, is_decoder=True)
+    with pytest.raises(ValueError, match="is_decoder"):
+        clattn.Model(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("family", "settings"),
     [

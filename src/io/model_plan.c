@@ -326,6 +326,10 @@ cla_model_plan cla_plan_model(cla_call *call, clattn_checkpoint *checkpoint, con
     plan.blocks = cla_allocate(call, (size_t)plan.count, sizeof *plan.blocks);
     for (int64_t i = 0; i < plan.count && cla_ok(call); i++)
         plan_block(&with, i);
+    // transformers would classify the first token, which then sees no other.
+    if (plan.head == CLATTN_HEAD_CLASSIFIER && cla_ok(call))
+        cla_ensure(call, !(plan.blocks->settings.scores.flags & CLATTN_CAUSAL), CLATTN_UNSUPPORTED,
+                   "config.json sets is_decoder, which is not supported in a classifier");
     if (files->is_gguf)
         account_for(&with, CLA_GGUF_DIVISORS);
     if (cla_ok(call))
