@@ -8,13 +8,24 @@
 typedef struct {
     ushort halves[2]; // their bits
     char factors[2];
-    uchar codes[32];
+    union {
+        uchar bytes[32];
+        uint8 words; // decoded four at a time
+    } codes;
 } inner_block;
+
+// The low `bits` bits of each byte.
+#define OF_BYTES(words, bits) ((words) & ((1u << (bits)) - 1) * 0x01010101u)
 
 // GGUF aligns nothing, and is little-endian.
 INLINE ushort half_at(global const uchar *bytes)
 {
     return bytes[0] | bytes[1] << 8;
+}
+
+INLINE uint8 words_at(global const uchar *bytes)
+{
+    return (uint8)(as_uint4(vload16(0, bytes)), as_uint4(vload16(1, bytes)));
 }
 
 // The formats with 32 elements: one or two halves, then a word of fifth bits if there are any, then
@@ -24,9 +35,13 @@ INLINE void decode_small(global const uchar *bytes, int halves, bool five_bits, 
     global const uchar *high = bytes + 2 * halves, *low = high + (five_bits ? 4 : 0);
     to->halves[0] = half_at(bytes);
     to->halves[1] = half_at(bytes + 2);
-    for (int i = 0; i < 32; i++)
-        to->codes[i] =
-            (low[i % 16] >> i / 16 * 4 & 15) | (five_bits ? (high[i / 8] >> i % 8 & 1) << 4 : 0);
+    const uint4 pairs = as_uint4(vload16(0, low));
+    to->codes.words = OF_BYTES((uint8)(pairs, pairs >> 4), 4);
+    if (five_bits) {
+        const uint8 fours = (uint8)as_uint(vload4(0, high)) >> (uint8)(0, 4, 8, 12, 16, 20, 24, 28);
+        // The product moves bit i of the four to byte i.
+        to->codes.words |= OF_BYTES((fours & 15) * 0x00204081u, 1) << 4;
+    }
 }
 
 // Each takes a stored block, and which 32 elements of it are wanted.
@@ -38,8 +53,7 @@ INLINE void decode_small(global const uchar *bytes, int halves, bool five_bits, 
 INLINE void decode_Q8_0(global const uchar *bytes, int part, inner_block *to)
 {
     to->halves[0] = half_at(bytes);
-    for (int i = 0; i < 32; i++)
-        to->codes[i] = bytes[2 + i] ^ 0x80;
+    to->codes.words = words_at(bytes + 2) ^ 0x80808080u;
 }
 
 // Two halves, eight pairs of 6-bit factors in 12 bytes, 32 bytes of fifth bits if there are any,
@@ -52,8 +66,9 @@ INLINE void decode_k(global const uchar *bytes, int part, bool five_bits, inner_
     to->halves[1] = half_at(bytes + 2);
     to->factors[0] = part < 4 ? packed[0] & 63 : (packed[8] & 15) | packed[0] >> 6 << 4;
     to->factors[1] = -(part < 4 ? packed[4] & 63 : packed[8] >> 4 | packed[4] >> 6 << 4);
-    for (int i = 0; i < 32; i++)
-        to->codes[i] = (low[i] >> part % 2 * 4 & 15) | (five_bits ? (high[i] >> part & 1) << 4 : 0);
+    to->codes.words = OF_BYTES(words_at(low) >> part % 2 * 4, 4);
+    if (five_bits)
+        to->codes.words |= OF_BYTES(words_at(high) >> part, 1) << 4;
 }
 
 #define decode_Q4_K(bytes, part, to) decode_k(bytes, part, false, to)
@@ -68,8 +83,8 @@ INLINE void decode_Q6_K(global const uchar *bytes, int part, inner_block *to)
     to->halves[0] = half_at(bytes + 208);
     to->factors[0] = as_char(bytes[192 + 2 * part]);
     to->factors[1] = as_char(bytes[193 + 2 * part]);
-    for (int i = 0; i < 32; i++)
-        to->codes[i] = (low[i] >> part % 4 / 2 * 4 & 15) | (high[i] >> part % 4 * 2 & 3) << 4;
+    to->codes.words = OF_BYTES(words_at(low) >> part % 4 / 2 * 4, 4) |
+                      OF_BYTES(words_at(high) >> part % 4 * 2, 2) << 4;
 }
 
 #define IF_DECODE(name, text, code, elements, bytes)                                               \
@@ -100,7 +115,7 @@ INLINE void quantise_block(int type, const float *values, inner_block *to)
     vstore_half_rte(d, 0, (private half *)to->halves);
     for (int i = 0; i < 32; i++) {
         const float scaled = values[i] * inverse;
-        to->codes[i] = type == TYPE_Q8_0 ? convert_uchar_sat(round(scaled) + 128)
-                                         : min(convert_uchar_sat(scaled + 8.5f), (uchar)15);
+        to->codes.bytes[i] = type == TYPE_Q8_0 ? convert_uchar_sat(round(scaled) + 128)
+                                               : min(convert_uchar_sat(scaled + 8.5f), (uchar)15);
     }
 }

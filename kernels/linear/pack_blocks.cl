@@ -2,17 +2,35 @@
 // it rounds. A work-item takes one block of one output.
 #include "gguf.cl"
 
+INLINE void store_words(global uint *to, int pitch, uint4 words)
+{
+    to[0] = words.x;
+    to[pitch] = words.y;
+    to[2 * pitch] = words.z;
+    to[3 * pitch] = words.w;
+}
+
+// One bit of every code, with that of word w at bit w of each byte.
+INLINE uint word_of_bit(uint8 codes, int bit)
+{
+    const uint8 moved = OF_BYTES(codes >> bit, 1) << (uint8)(0, 1, 2, 3, 4, 5, 6, 7);
+    const uint4 halves = moved.lo | moved.hi;
+    return halves.x | halves.y | halves.z | halves.w;
+}
+
 KERNEL pack_blocks(long first_group, ARGUMENTS(pack_params, PACK_BUFFERS))
 {
     const block_layout layout = p.layout;
     const long source_row = GROUP_ID / CEIL_DIV(p.blocks, PACK_RUN),
                output = p.first_output + source_row * p.output_step;
-    const int first = GROUP_ID % CEIL_DIV(p.blocks, PACK_RUN) * PACK_RUN;
+    const int first = GROUP_ID % CEIL_DIV(p.blocks, PACK_RUN) * PACK_RUN,
+              in_panel = output % p.width;
+    const long panel_start = p.start + output / p.width * p.panel_bytes,
+               row = index_of(&p.matrix, 0, 0, source_row, 0);
     NO_UNROLL
     for (int block = first + LOCAL_ID; block < min(first + PACK_RUN, p.blocks);
          block += GROUP_SIZE) {
         inner_block inner = {{0}};
-        const long row = index_of(&p.matrix, 0, 0, source_row, 0);
         if (is_float(p.matrix.type)) {
             float values[32];
             NO_UNROLL
@@ -26,25 +44,17 @@ KERNEL pack_blocks(long first_group, ARGUMENTS(pack_params, PACK_BUFFERS))
             decode_block(p.type, (global const uchar *)source + row, block, &inner);
         }
 
-        const block_place place = place_block(
-            layout, p.width, p.start + output / p.width * p.panel_bytes, block, output % p.width);
+        const block_place place = place_block(layout, p.width, panel_start, block, in_panel);
         for (int h = 0; block % layout.blocks == 0 && h < layout.halves; h++)
             ((global ushort *)(weights + place.halves))[h * p.width] = inner.halves[h];
         for (int i = 0; i < FACTOR_BYTES(layout); i++)
             weights[place.factors + i * p.width] = inner.factors[i];
-        uint words[8] = {0};
-        NO_UNROLL
-        for (int i = 0; i < 32; i++) {
-            const uint code = inner.codes[i], w = i / 4, shift = i % 4 * 8;
-            if (layout.bits == 8) {
-                words[w] |= code << shift;
-            } else {
-                words[w % 4] |= (code & 15) << (shift + w / 4 * 4);
-                words[4] |= (code >> 4 & 1) << (shift + w);
-                words[5] |= (code >> 5) << (shift + w);
-            }
-        }
-        for (int w = 0; w < layout.bits; w++)
-            ((global uint *)(weights + place.words))[w * p.width] = words[w];
+        global uint *words = (global uint *)(weights + place.words);
+        const uint8 codes = inner.codes.words, low = OF_BYTES(codes, 4);
+        store_words(words, p.width, layout.bits == 8 ? codes.lo : low.lo | low.hi << 4);
+        if (layout.bits == 8)
+            store_words(words + 4 * p.width, p.width, codes.hi);
+        for (int bit = 4; layout.bits < 8 && bit < layout.bits; bit++)
+            words[bit * p.width] = word_of_bit(codes, bit);
     }
 }
