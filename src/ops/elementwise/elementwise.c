@@ -22,7 +22,12 @@ void cla_copy(cla_call *call, const cla_view *source, const cla_view *target)
 
 void cla_zero(cla_call *call, const cla_view *target)
 {
-    cla_copy(call, &(cla_view){0}, target);
+    // One long row of floats is the fastest to write, and a zero has the same bits in either type.
+    cla_view all = cla_is_packed(target)
+                       ? cla_reshape(*target, CLA_SHAPE(1, 1, 1, cla_elements(target->shape)))
+                       : *target;
+    all.dtype = all.dtype == CLATTN_I32 ? CLATTN_F32 : all.dtype;
+    cla_copy(call, &(cla_view){0}, &all);
 }
 
 static bool has_layout(cla_view view, cla_layout layout)

@@ -128,8 +128,13 @@ void cla_projection_store_at(cla_call *call, const cla_projection *projection, i
                                 cla_as_panels(weight, whole * each, 1, rest)};
     const cla_view targets[] = {cla_narrow(panels, 1, first / width, whole),
                                 cla_narrow(panels, 1, first / width + whole, rest > 0)};
-    cla_copy(call, &sources[0], &targets[0]);
-    cla_copy(call, &sources[1], &targets[1]);
+    // A copy is fastest with long rows, so it follows those of the source.
+    const bool by_output = weight->stride[3] == 1 && weight->dtype == projection->kind.dtype;
+    for (int i = 0; i < 2; i++) {
+        const cla_view from = by_output ? cla_transposed(sources[i]) : sources[i],
+                       to = by_output ? cla_transposed(targets[i]) : targets[i];
+        cla_copy(call, &from, &to);
+    }
 }
 
 // How many rows of x and of the product fit the budget.
