@@ -184,6 +184,10 @@ void add_blocks_tests(TCase *group)
 
 void add_integer_dots_tests(TCase *group)
 {
-    ADD_TESTS(group, {emulated_dot_products_are_right, COUNT(emulated)},
-              {the_devices_own_dot_products_are_right, FORMATS});
+    ADD_TESTS(group, {the_devices_own_dot_products_are_right, FORMATS});
+}
+
+void add_emulated_dots_tests(TCase *group)
+{
+    ADD_TESTS(group, {emulated_dot_products_are_right, COUNT(emulated)});
 }
