@@ -199,7 +199,8 @@ static void add_biases(node *from, value *parts[3], const value *bias)
                      all > 2 * width,
                  "the graph does not say how the bias divides among query, key and value"))
         return;
-    for (int i = 0; i < (parts[1]->rank == 3 ? 3 : 1); i++) {
+    const int count = parts[1]->rank == 3 ? 3 : 1;
+    for (int i = 0; i < count; i++) {
         value *own = node_slice(from, bias, i * width, i < 2 ? width : all - 2 * width);
         parts[i] = add_elementwise(from, parts[i], CLATTN_ADD, own, CLATTN_IDENTITY, NULL);
     }
