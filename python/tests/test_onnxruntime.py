@@ -105,6 +105,18 @@ def test_masks_with_holes(rng):
     assert_agree(encoder(rng), feeds)
 
 
+@pytest.mark.parametrize("order", [["m", "late"], ["late", "m"]])
+def test_a_residual_that_is_ready_after_its_product(rng, order):
+    nodes = [
+        node("MatMul", ["x", "w"], ["m"]),
+        node("Gelu", ["x"], ["late"]),
+        node("SkipSimplifiedLayerNormalization", [*order, "g"], ["y", "", "", "sum"], **MICROSOFT),
+    ]
+    feeds = {"x": floats(rng, 2, 20, WIDTH)}
+    constants = {"w": floats(rng, WIDTH, WIDTH), "g": floats(rng, WIDTH)}
+    assert_agree(graph(nodes, feeds, constants, ["y", "sum"]), feeds)
+
+
 def quantized(rng, name, x, bits=4, zero_points=False, block=32):
     """A product of WIDTH by WIDTH. Its scales fit float16, so that the codes stay packed."""
     blocks = WIDTH // block
@@ -181,6 +193,59 @@ def test_decoding_with_the_cache_bound_or_passed_along(rng, bound):
         for pair in zip(got, wanted, strict=True):
             assert_close(*pair)
         past = dict(zip(past, wanted[1:], strict=True))
+
+
+def integers(*values):
+    return np.array(values, np.int32)
+
+
+def single_nodes():
+    """Each has its inputs in order: a shape for random floats, an array, or None if absent."""
+    x, long, narrow, row = (2, 20, WIDTH), (2, 23, WIDTH), (2, 20, SIZE), (WIDTH,)
+    past, table = (2, HEADS, 5, SIZE), (40, SIZE // 2)
+    heads = {"num_heads": HEADS}
+    grouped = heads | {"kv_num_heads": 1}
+    ids = np.arange(40, dtype=np.int32).reshape(2, 20)
+    padded = (ids % 20 < [[20], [7]]).astype(np.int32)
+    prompt = [None, None, integers(19, 19), np.array(20, np.int32)]
+    step = [(2, 1, WIDTH), *[(2, 1, SIZE)] * 2, *[(2, 1, 9, SIZE)] * 2, integers(9, 4)]
+    step += [np.array(10, np.int32), table, table]
+    codes = np.arange(40 * WIDTH).astype(np.uint8).reshape(40, WIDTH)
+    yield "MultiHeadAttention", [x, long, long, (3 * WIDTH,), integers(23, 4)], heads, 1
+    yield "MultiHeadAttention", [x, x, x, None, padded, (1, HEADS, 20, 20)], heads, 1
+    yield "MultiHeadAttention", [x, x, x, None, padded * (ids < 20)], heads, 1
+    causal = heads | {"unidirectional": 1, "scale": 0.3}
+    yield "MultiHeadAttention", [x, x, x, None, None, None, past, past], causal, 3
+    yield "GroupQueryAttention", [(2, 20, 2 * WIDTH), None, None, *prompt], grouped, 3
+    options = {"local_window_size": 6, "softcap": 2.0, "smooth_softmax": 1}
+    yield "GroupQueryAttention", [x, narrow, narrow, *prompt], grouped | options, 3
+    yield "GroupQueryAttention", step, grouped | {"do_rotary": 1, "rotary_interleaved": 1}, 1
+    yield "RotaryEmbedding", [x, ids.astype(np.int64), table, table], {}, 1
+    yield "RotaryEmbedding", [x, np.array([3]), table, table], {"interleaved": 1}, 1
+    yield "SkipSimplifiedLayerNormalization", [x, x, row, row], {"epsilon": 0.1}, 1
+    yield "SkipLayerNormalization", [x, (1, 20, WIDTH), row], {}, 1
+    tables = [(40, WIDTH), (25, WIDTH), (2, WIDTH)]
+    yield "EmbedLayerNormalization", [ids, padded, *tables, row, row, padded], {}, 1
+    yield "FastGelu", [x, row], {}, 1
+    yield "QuickGelu", [x], {}, 1
+    yield "GatherBlockQuantized", [codes, ids - 9, (40, 4), codes[:, :2]], {"block_size": 32}, 1
+    yield "GatherBlockQuantized", [codes, ids, (40, 4)], {"block_size": 16, "bits": 8}, 1
+
+
+@pytest.mark.parametrize(("kind", "inputs", "attributes", "checked"), list(single_nodes()))
+def test_microsofts_operators(rng, kind, inputs, attributes, checked):
+    arrays = {
+        f"in{i}": floats(rng, *given) if isinstance(given, tuple) else given
+        for i, given in enumerate(inputs)
+        if given is not None
+    }
+    names = [f"in{i}" * (given is not None) for i, given in enumerate(inputs)]
+    count = {"GroupQueryAttention": 3, "EmbedLayerNormalization": 2}.get(kind, checked)
+    outputs = ["y", "second", "third"][:count]
+    fed = "in1" if kind == "GatherBlockQuantized" else "in0"
+    feeds = {fed: arrays.pop(fed)}
+    nodes = [node(kind, names, outputs, **attributes, **MICROSOFT)]
+    assert_agree(graph(nodes, feeds, arrays, outputs[:checked]), feeds)
 
 
 def test_a_node_that_is_not_honoured_stays_on_the_cpu_and_the_log_says_why(rng, capfd):
