@@ -9,6 +9,7 @@
 //   TILE_ROWS, TILE_COLUMNS  of the work-group's tile of results
 //
 // The other -D options are those of panels.cl.
+#include "one_row_gpu.cl"
 #include "panels.cl"
 
 #define EACH PIECE_ELEMENTS(BYTES_OF(WEIGHT_TYPE))
@@ -17,7 +18,8 @@
 
 #define STEPS PIECE_ELEMENTS(BYTES_OF(X_TYPE)) // of k in one turn
 
-INLINE void add_steps(float4 *sums, global const char *const *x, global const char *weights, uint k)
+INLINE void add_steps(float4 *sums, global const char *const *x, global const char *weights, uint k,
+                      const bool normalizes, const row_norm *norm)
 {
     piece loaded[STEPS];
     UNROLL
@@ -25,7 +27,9 @@ INLINE void add_steps(float4 *sums, global const char *const *x, global const ch
         loaded[step] = *(global const piece *)(weights + (ulong)k * STEP_BYTES + step * STEP_BYTES);
     UNROLL
     for (int r = 0; r < ITEM_ROWS; r++) {
-        const piece row = *(global const piece *)(x[r] + k * BYTES_OF(X_TYPE));
+        piece row = *(global const piece *)(x[r] + k * BYTES_OF(X_TYPE));
+        if (normalizes)
+            row = as_uint4(apply_norm(norm, k / 4, as_float4(row)));
         UNROLL
         for (int i = 0; i < STEPS / 4 * FOURS; i++) {
             float4 four[4];
@@ -36,6 +40,22 @@ INLINE void add_steps(float4 *sums, global const char *const *x, global const ch
                 add_four_steps(sums[r * FOURS + i % FOURS], unpack(X_TYPE, row, i / FOURS), four);
         }
     }
+}
+
+INLINE void add_slice(float4 *sums, const linear_tile *tile, global const char *const *x,
+                      global const char *weights, const bool normalizes, const row_norm *norm)
+{
+    int k = tile->first + OWN_SLICE * STEPS;
+    // With one row there are registers for several turns, whose loads are then all in flight.
+    NO_UNROLL
+    for (; ITEM_ROWS == 1 && k + (16 / STEPS - 1) * SLICES * STEPS < tile->end; k += 16 * SLICES) {
+        UNROLL
+        for (int turn = 0; turn < 16 / STEPS; turn++)
+            add_steps(sums, x, weights, k + turn * SLICES * STEPS, normalizes, norm);
+    }
+    NO_UNROLL
+    for (; k < tile->end; k += SLICES * STEPS)
+        add_steps(sums, x, weights, k, normalizes, norm);
 }
 
 KERNEL matvec_gpu(long first_group, LINEAR_ARGUMENTS)
@@ -50,16 +70,13 @@ KERNEL matvec_gpu(long first_group, LINEAR_ARGUMENTS)
 
     float4 sums[ITEM_ROWS * FOURS];
     CLEAR(sums, ITEM_ROWS * FOURS);
-    int k = tile.first + OWN_SLICE * STEPS;
-    // With one row there are registers for several turns, whose loads are then all in flight.
-    NO_UNROLL
-    for (; ITEM_ROWS == 1 && k + (16 / STEPS - 1) * SLICES * STEPS < tile.end; k += 16 * SLICES) {
-        UNROLL
-        for (int turn = 0; turn < 16 / STEPS; turn++)
-            add_steps(sums, rows, own_weights, k + turn * SLICES * STEPS);
-    }
-    NO_UNROLL
-    for (; k < tile.end; k += SLICES * STEPS)
-        add_steps(sums, rows, own_weights, k);
+    const bool may_normalize = TILE_ROWS == 1 && X_TYPE == TYPE_F32;
+    row_norm norm;
+    if (may_normalize)
+        norm = prepare_norm(&p, x, norm_weight, norm_bias, (local float *)parts);
+    if (may_normalize && p.norm.kind != NORM_NONE)
+        add_slice(sums, &tile, rows, own_weights, true, &norm);
+    else
+        add_slice(sums, &tile, rows, own_weights, false, &norm);
     store_slices(&p, &tile, bias, RESULTS, sums, parts);
 }

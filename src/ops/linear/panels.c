@@ -64,6 +64,14 @@ const cla_choice *cla_panels_staging(cla_call *call, cla_projection *projection)
     return choice && choice->tile.stages_x ? choice : NULL;
 }
 
+bool cla_panels_normalize(cla_call *call, cla_projection *projection)
+{
+    const cla_choice *choice = choose(call, projection, CLATTN_F32, 1);
+    // See one_row_gpu.cl.
+    return choice &&
+           (choice->tile.stages_x || (choice->tile.tile_rows == 1 && projection->inputs % 4 == 0));
+}
+
 bool cla_panels_read_blocks(cla_call *call, cla_projection *projection, int64_t rows)
 {
     // A GPU's kernels in floats decode the blocks again for every few rows.
@@ -129,9 +137,11 @@ static int64_t splits_of_k(const cla_call *call, const cla_choice *choice, int64
                    1);
 }
 
+// A kernel for one row rounds it by itself.
 static bool takes_integers(const cla_choice *choice)
 {
-    return choice->operation == &cla_op_block_linear && choice->variant->needs;
+    return choice->operation == &cla_op_block_linear && choice->variant->needs &&
+           choice->tile.tile_rows != 1;
 }
 
 static int64_t step_of_k(const cla_choice *choice)
@@ -151,7 +161,7 @@ static bool reads_in_place(const cla_choice *choice, cla_view x)
 // x as [1, 1, rows, k] in the kernel's type and alignment, with zeros up to that.
 static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cla_view *x)
 {
-    if (takes_integers(choice) && !choice->tile.stages_x)
+    if (takes_integers(choice))
         return cla_quantise_rows(call, x);
     const int64_t *shape = x->shape;
     cla_view rows = *x;

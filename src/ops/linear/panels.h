@@ -15,7 +15,10 @@ cla_view cla_as_panels(const cla_view *weight, int64_t first, int64_t count, int
 // Resolves the kernels for every number of rows.
 void cla_panels_prepare(cla_call *call, cla_projection *projection);
 
-// The kernel for one row, if it stages x and so can normalise it. Otherwise NULL.
+// Whether the kernel for one row can normalise it.
+bool cla_panels_normalize(cla_call *call, cla_projection *projection);
+
+// The kernel for one row, if it stages x. Otherwise NULL.
 const cla_choice *cla_panels_staging(cla_call *call, cla_projection *projection);
 
 // How many panels a work-item of a kernel takes.

@@ -66,7 +66,8 @@ typedef struct {
 void cla_project(cla_call *call, cla_projection *projection, const cla_view *x, const cla_view *out,
                  const cla_padding *padding);
 
-// Whether the kernel for this many rows can normalise x on its way in.
+// Whether the kernel for this many rows can normalise x on its way in. x must then be packed f32,
+// and so must the norm's weight and any bias.
 bool cla_projection_normalizes(cla_call *call, cla_projection *projection, int64_t rows);
 
 // cla_project() with an epilogue. `norm` is NULL unless the function above allows one.
