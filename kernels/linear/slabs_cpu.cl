@@ -4,7 +4,8 @@
 //
 //   ITEM_ROWS  as in cpu_tile.cl
 //
-// The includer defines the two functions that know how the weights are stored.
+// The includer defines the two functions that know how the weights are stored, and SLAB_SPACE, the
+// address space of a slab: weights that are f32 already need no copy.
 #include "../common/cpu_tile.cl"
 #include "epilogue.cl"
 
@@ -14,12 +15,13 @@
 // Where step k of a panel starts, in bytes from the start of the weights.
 INLINE long slab_start(const linear_params *p, long panel, int k);
 
-// Fills slab[depth][2] from step k of a panel. Both are multiples of PANEL_STEP.
-OUTLINED void stage_slab(const linear_params *p, global const uchar *weights, long panel, int k,
-                         int depth, floatv *slab);
+// The slab [depth][2] from step k of a panel, in `room` if it needs any. Both numbers are multiples
+// of PANEL_STEP.
+OUTLINED SLAB_SPACE const floatv *stage_slab(const linear_params *p, global const uchar *weights,
+                                             long panel, int k, int depth, floatv *room);
 
 typedef struct {
-    const floatv *slab;
+    SLAB_SPACE const floatv *slab;
     int depth;
     global const float *x; // at the run's first row and the slab's first step
     long pitch;            // of x
@@ -33,7 +35,7 @@ typedef struct {
     long out_pitch;
 } slab_job;
 
-INLINE void add_step(floatv sums[][2], const int height, const floatv *slab,
+INLINE void add_step(floatv sums[][2], const int height, SLAB_SPACE const floatv *slab,
                      global const float *const *x, long k)
 {
     UNROLL
@@ -66,10 +68,8 @@ INLINE void slab_tile(slab_job *job, int first_row, const int height)
     for (; k + 4 <= job->depth; k += 4) {
         UNROLL
         for (int step = 0; step < 4; step++) {
-            if (step % 2 == 0) {
-                PREFETCH(job->ahead);
-                job->ahead += 2 * job->pace;
-            }
+            PREFETCH(job->ahead);
+            job->ahead += job->pace;
             add_step(sums, height, job->slab, x, k + step);
         }
     }
@@ -102,7 +102,7 @@ INLINE void project_run(const linear_params *p, global const float *x, global co
                         global const float *bias, result_buffers to, long panel, long first_row,
                         int rows)
 {
-    floatv slab[2 * SLAB_DEPTH], sums[2 * RUN_ROWS];
+    floatv room[2 * SLAB_DEPTH], sums[2 * RUN_ROWS];
     for (int i = 0; i < 2 * rows; i++)
         sums[i] = loadv(i % 2, bias + p->bias.offset + panel * STRIP);
     const view_params *out = &p->epilogue.out;
@@ -110,16 +110,15 @@ INLINE void project_run(const linear_params *p, global const float *x, global co
     NO_UNROLL
     for (int k = 0; k < p->inputs; k += SLAB_DEPTH) {
         const int depth = min(p->inputs - k, SLAB_DEPTH), last = k + depth == p->inputs;
-        stage_slab(p, weights, panel, k, ROUND_UP(depth, PANEL_STEP), slab);
         const slab_job job = {
-            slab,
+            stage_slab(p, weights, panel, k, ROUND_UP(depth, PANEL_STEP), room),
             depth,
             x + index_of(&p->x, 0, 0, first_row, k),
             p->x.stride[2],
             rows - 1,
             sums,
             weights + slab_start(p, panel + last, last ? 0 : k + depth),
-            min(CEIL_DIV(slab_bytes, CEIL_DIV(rows, ITEM_ROWS) * depth), 32),
+            min(CEIL_DIV(slab_bytes, CEIL_DIV(rows, ITEM_ROWS) * depth), 64),
             (global const uchar *)to.out +
                 index_of(out, 0, 0, first_row, panel * STRIP >> p->epilogue.gated) *
                     type_size(out->type),
