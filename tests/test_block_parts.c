@@ -157,11 +157,10 @@ START_TEST(draws_have_the_kept_tokens_odds)
     // At temperature 2 the four likeliest have odds of 4, 3, 2 and 1, and the rest of 0.01.
     const int likeliest[] = {69, 2, 40, 17};
     const struct {
-        int top_k;
+        int top_k, kept;
         double top_p, total;
-        int kept;
     } settings[] = {
-        {0, 0, 10.66, V}, {3, 0, 9, 3}, {0, 0.6, 7, 2}, {3, 0.75, 7, 2}, {0, 1e-9, 4, 1}};
+        {0, V, 0, 10.66}, {3, 3, 0, 9}, {0, 2, 0.6, 7}, {3, 2, 0.75, 7}, {0, 1, 1e-9, 4}};
     float logits[V];
     for (int i = 0; i < V; i++)
         logits[i] = 2 * logf(0.01F);

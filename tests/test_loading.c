@@ -43,10 +43,11 @@ static void put_number(buffer *to, const char *key, float value)
 typedef struct {
     const char *words;
     clattn_status status;
+    int version;
     const char *key;
     float value;
+    int up_type, up_inputs;
     const char *architecture, *extra, *omitted;
-    int version, up_type, up_inputs;
     uint64_t up_offset, tokens, tensors;
 } gguf_change;
 
@@ -150,15 +151,16 @@ static const gguf_change gguf_changes[] = {
     {"qwen2.block_count", CLATTN_BAD_FILE, .architecture = "qwen2"},
     {"version 1", CLATTN_UNSUPPORTED, .version = 1},
     {"big-endian", CLATTN_UNSUPPORTED, .version = 3 << 24},
-    {"llama.expert_count", CLATTN_UNSUPPORTED, "llama.expert_count", 8},
-    {"llama.attention.clamp_kqv", CLATTN_UNSUPPORTED, "llama.attention.clamp_kqv", 8},
-    {"split.count", CLATTN_UNSUPPORTED, "split.count", 2},
-    {"llama.rope.freq_base is NaN", CLATTN_BAD_FILE, "llama.rope.freq_base", NAN},
-    {"llama.attention.head_count_kv is 0", CLATTN_BAD_FILE, "llama.attention.head_count_kv", 0},
-    {"attn_k.weight' has 32 outputs", CLATTN_BAD_FILE, "llama.attention.head_count_kv", 1},
-    {"'llama.block_count' twice", CLATTN_BAD_FILE, "llama.block_count", 1},
-    {"general.alignment is 24", CLATTN_BAD_FILE, "general.alignment", 24},
-    {"the limit is 255", CLATTN_BAD_FILE, SIXTY_FOUR SIXTY_FOUR SIXTY_FOUR SIXTY_FOUR},
+    {"llama.expert_count", CLATTN_UNSUPPORTED, .key = "llama.expert_count", 8},
+    {"llama.attention.clamp_kqv", CLATTN_UNSUPPORTED, .key = "llama.attention.clamp_kqv", 8},
+    {"split.count", CLATTN_UNSUPPORTED, .key = "split.count", 2},
+    {"llama.rope.freq_base is NaN", CLATTN_BAD_FILE, .key = "llama.rope.freq_base", NAN},
+    {"llama.attention.head_count_kv is 0", CLATTN_BAD_FILE, .key = "llama.attention.head_count_kv",
+     0},
+    {"attn_k.weight' has 32 outputs", CLATTN_BAD_FILE, .key = "llama.attention.head_count_kv", 1},
+    {"'llama.block_count' twice", CLATTN_BAD_FILE, .key = "llama.block_count", 1},
+    {"general.alignment is 24", CLATTN_BAD_FILE, .key = "general.alignment", 24},
+    {"the limit is 255", CLATTN_BAD_FILE, .key = SIXTY_FOUR SIXTY_FOUR SIXTY_FOUR SIXTY_FOUR},
     {"65537 tensors", CLATTN_BAD_FILE, .tensors = 65537},
     {"cut short", CLATTN_BAD_FILE, .tokens = UINT64_MAX},
     {"cut short", CLATTN_BAD_FILE, .up_offset = UINT64_MAX - 31},

@@ -8,16 +8,16 @@
 
 // The long ones take several steps.
 static const cla_model_case cases[] = {
-    {false, 3, 9},
-    {false, 40, 33, CLATTN_POOL_MEAN},
-    {false, 5, 3, CLATTN_POOL_FIRST, .more_norms = true},
-    {false, 1, 1, CLATTN_POOL_LAST},
-    {true, 1, 70, .new_tokens = 5},
-    {true, 3, 9, .step = 2, .new_tokens = 4, .mixed = true},
-    {true, 1, 5, .more_norms = true, .mixed = true, .new_tokens = 3},
-    {true, 2, 600, CLATTN_POOL_LAST, 17, .new_tokens = 2},
-    {true, 2, 60, CLATTN_POOL_MEAN, 5, .step = 7, .new_tokens = 80},
-    {true, 4, 3, CLATTN_POOL_FIRST, .step = 1}};
+    {3, 9},
+    {40, 33, CLATTN_POOL_MEAN},
+    {5, 3, CLATTN_POOL_FIRST, .more_norms = true},
+    {1, 1, CLATTN_POOL_LAST},
+    {1, 70, .decoder = true, .new_tokens = 5},
+    {3, 9, .decoder = true, .step = 2, .new_tokens = 4, .mixed = true},
+    {1, 5, .decoder = true, .more_norms = true, .mixed = true, .new_tokens = 3},
+    {2, 600, CLATTN_POOL_LAST, .decoder = true, .window = 17, .new_tokens = 2},
+    {2, 60, CLATTN_POOL_MEAN, .decoder = true, .window = 5, .step = 7, .new_tokens = 80},
+    {4, 3, CLATTN_POOL_FIRST, .decoder = true, .step = 1}};
 
 START_TEST(models_agree_with_the_reference)
 {
@@ -25,8 +25,8 @@ START_TEST(models_agree_with_the_reference)
 }
 END_TEST
 
-static const cla_model_case decoder = {true, 1, 8}, windowed = {true, 1, 8, .window = 9},
-                            encoder = {false, 1, 8};
+static const cla_model_case decoder = {1, 8, .decoder = true},
+                            windowed = {1, 8, .decoder = true, .window = 9}, encoder = {1, 8};
 
 static clattn_model *create(const cla_case_model *described)
 {
@@ -94,7 +94,7 @@ static void end_early(cla_trial *trial, const void *spec)
 {
     enum { B = 3, N = 12 };
     cla_case_model *described = cla_describe_model(trial, spec);
-    int32_t prompts[B] = {1, 2, 3}, whole[B][N], ended[B][N], last[B];
+    int32_t prompts[B] = {1, 2, 3}, whole[B][N] = {{0}}, ended[B][N] = {{0}}, last[B] = {0};
     const clattn_sampling sampling = {sizeof sampling, .temperature = 2, .seed = 5};
     clattn_generate_args args = {
         sizeof args, 0, N, INTEGERS(prompts, B, 1), .out = INTEGERS(whole, B, N), &sampling};

@@ -51,7 +51,7 @@ static const cla_rope_case rotations[] = {
       .factor = 8,
       .low_freq_factor = 1,
       .high_freq_factor = 4}},
-    {1, 2, 9, 32, 5, {.base = 1}, false, CLATTN_F16}};
+    {1, 2, 9, 32, 5, {.base = 1}, .dtype = CLATTN_F16}};
 
 START_TEST(rotations_match_the_reference)
 {

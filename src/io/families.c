@@ -89,7 +89,7 @@ static const cla_recipe gpt2 = {
 
 #define LLAMA_MODULES(gate, up) \
     ROLE(TOKEN_EMBEDDING) = "embed_tokens", ROLE(FINAL_NORM) = "norm", ROLE(OUTPUT) = "lm_head", \
-    ROLE(ATTENTION_NORM) = "input_layernorm", ROLE(GATE) = "mlp." gate, ROLE(UP) = "mlp." up, \
+    ROLE(ATTENTION_NORM) = "input_layernorm", ROLE(GATE) = (gate), ROLE(UP) = (up), \
     ROLE(DOWN) = "mlp.down_proj"
 #define LLAMA_SETTINGS \
     .norm = CLATTN_RMS_NORM, .activation_key = "hidden_act", .activation = "silu", \
@@ -97,17 +97,20 @@ static const cla_recipe gpt2 = {
 
 static const cla_recipe llama = {
     "layers", "self_attn",
-    {LLAMA_MODULES("gate_proj", "up_proj"), ROLE(MLP_NORM) = "post_attention_layernorm"},
+    {LLAMA_MODULES("mlp.gate_proj", "mlp.up_proj"),
+     ROLE(MLP_NORM) = "post_attention_layernorm"},
     LLAMA_SETTINGS, .epsilon = 1e-6};
 
 static const cla_recipe phi3 = {
     "layers", "self_attn",
-    {LLAMA_MODULES("gate_up_proj", "gate_up_proj"), ROLE(MLP_NORM) = "post_attention_layernorm"},
+    {LLAMA_MODULES("mlp.gate_up_proj", "mlp.gate_up_proj"),
+     ROLE(MLP_NORM) = "post_attention_layernorm"},
     LLAMA_SETTINGS, .epsilon = 1e-5};
 
 static const cla_recipe gemma3 = {
     "layers", "self_attn",
-    {LLAMA_MODULES("gate_proj", "up_proj"), ROLE(ATTENTION_OUT_NORM) = "post_attention_layernorm",
+    {LLAMA_MODULES("mlp.gate_proj", "mlp.up_proj"),
+     ROLE(ATTENTION_OUT_NORM) = "post_attention_layernorm",
      ROLE(MLP_NORM) = "pre_feedforward_layernorm",
      ROLE(MLP_OUT_NORM) = "post_feedforward_layernorm"},
     .norm = CLATTN_RMS_NORM, .tied = true, .activation_key = "hidden_activation",

@@ -15,39 +15,38 @@ typedef enum {
 
 // Under the architecture's name. Any other key there is refused.
 static const struct {
-    const char *name;
+    const char *name, *config_name;
     rule rule;
-    const char *config_name;
     bool required, in_rope;
     double bound;
 } known_keys[] = {
-    {"block_count", COUNT, "num_hidden_layers", true},
-    {"embedding_length", COUNT, "hidden_size", true},
-    {"context_length", COUNT, "max_position_embeddings"},
-    {"attention.head_count", COUNT, "num_attention_heads", true},
-    {"attention.head_count_kv", COUNT, "num_key_value_heads"},
-    {"attention.key_length", COUNT, "head_dim"},
-    {"attention.layer_norm_rms_epsilon", NUMBER, "rms_norm_eps", true},
-    {"rope.dimension_count", COUNT, "rotary_dim", false, true},
-    {"rope.freq_base", NUMBER, "rope_theta", false, true, 1},
-    {"rope.scale_linear", NUMBER, "factor", false, true},
-    {"rope.scaling.factor", NUMBER, "factor", false, true},
-    {"rope.scaling.type", TEXT, "rope_type", false, true},
-    {"rope.scaling.original_context_length", COUNT, "original_max_position_embeddings", false,
+    {"block_count", "num_hidden_layers", COUNT, true},
+    {"embedding_length", "hidden_size", COUNT, true},
+    {"context_length", "max_position_embeddings", COUNT},
+    {"attention.head_count", "num_attention_heads", COUNT, true},
+    {"attention.head_count_kv", "num_key_value_heads", COUNT},
+    {"attention.key_length", "head_dim", COUNT},
+    {"attention.layer_norm_rms_epsilon", "rms_norm_eps", NUMBER, true},
+    {"rope.dimension_count", "rotary_dim", COUNT, false, true},
+    {"rope.freq_base", "rope_theta", NUMBER, false, true, 1},
+    {"rope.scale_linear", "factor", NUMBER, false, true},
+    {"rope.scaling.factor", "factor", NUMBER, false, true},
+    {"rope.scaling.type", "rope_type", TEXT, false, true},
+    {"rope.scaling.original_context_length", "original_max_position_embeddings", COUNT, false,
      true},
-    {"rope.scaling.yarn_beta_fast", NUMBER, "beta_fast", false, true},
-    {"rope.scaling.yarn_beta_slow", NUMBER, "beta_slow", false, true},
-    {"rope.scaling.attn_factor", ONLY, .bound = 1},
-    {"attention.causal", ONLY, .bound = 1},
-    {"attention.sliding_window", ONLY},
-    {"expert_count", ONLY},
-    {"expert_used_count", ONLY},
-    {"attention.value_length", IGNORED},
-    {"feed_forward_length", IGNORED},
-    {"vocab_size", IGNORED},
-    {"pooling_type", IGNORED},
-    {"rope.scaling.finetuned", IGNORED},
-    {"tensor_data_layout", IGNORED},
+    {"rope.scaling.yarn_beta_fast", "beta_fast", NUMBER, false, true},
+    {"rope.scaling.yarn_beta_slow", "beta_slow", NUMBER, false, true},
+    {"rope.scaling.attn_factor", NULL, ONLY, .bound = 1},
+    {"attention.causal", NULL, ONLY, .bound = 1},
+    {"attention.sliding_window", NULL, ONLY},
+    {"expert_count", NULL, ONLY},
+    {"expert_used_count", NULL, ONLY},
+    {"attention.value_length", NULL, IGNORED},
+    {"feed_forward_length", NULL, IGNORED},
+    {"vocab_size", NULL, IGNORED},
+    {"pooling_type", NULL, IGNORED},
+    {"rope.scaling.finetuned", NULL, IGNORED},
+    {"tensor_data_layout", NULL, IGNORED},
 };
 
 static void refuse_unknown_keys(cla_call *call, const cla_archive *archive, const char *start)

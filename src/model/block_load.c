@@ -71,7 +71,8 @@ static void load_attention(cla_call *call, cla_module module, cla_block *block)
     forms[1] = cla_survey(call, with_role(module, CLATTN_ROLE_K), CLA_ANY_SIZE, width);
     forms[2] = cla_survey(call, with_role(module, CLATTN_ROLE_V), forms[1].outputs, width);
     const int64_t head_size = forms[0].outputs / heads;
-    if (!cla_ok(call) || !cla_require(call,
+    if (!cla_ok(call) ||
+        !cla_require(call,
                      forms[0].outputs % heads == 0 && forms[1].outputs % head_size == 0 &&
                          heads % (forms[1].outputs / head_size) == 0,
                      "in block %" PRId64 ", q has %" PRId64 " rows and k has %" PRId64

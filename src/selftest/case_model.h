@@ -8,12 +8,12 @@ enum { CLA_CASE_BLOCKS = 2, CLA_CASE_ROLES = CLATTN_ROLE_MLP_SUM_NORM + 1 };
 
 // BERT's kind of encoder, or Llama's kind of decoder.
 typedef struct {
-    bool decoder;
     int64_t items, length; // the items get shorter by one token each
     clattn_pooling pooling;
-    int64_t window;  // of the first block; 0 for none
+    bool decoder;
     bool more_norms; // Gemma's, on the outputs of both halves
     bool mixed;      // the gate and k are f16, so that they cannot join their neighbours
+    int64_t window;  // of the first block; 0 for none
     int64_t step, new_tokens;
 } cla_model_case;
 

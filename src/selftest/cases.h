@@ -106,9 +106,8 @@ typedef struct {
 typedef struct {
     int64_t items, heads, length, head_size, offset;
     clattn_rotary rotary;
-    bool positions;
+    bool positions, divisors;
     clattn_dtype dtype;
-    bool divisors;
 } cla_rope_case;
 
 cla_trial_body cla_attention_trial; // cla_attention_case

@@ -17,7 +17,7 @@ static const struct {
     {"sinusoids", cla_encode_trial, &(const cla_encode_case){0, 5, 29, 1000000}},
     {"encoding with dropout", cla_encode_trial, &(const cla_encode_case){2, 5, 24, 3, 0.5}},
     {"rotary embedding", cla_rope_trial,
-     &(const cla_rope_case){2, 2, 5, D, 100000, {.dim = 12}, true, CLATTN_BF16}},
+     &(const cla_rope_case){2, 2, 5, D, 100000, {.dim = 12}, true, .dtype = CLATTN_BF16}},
     {"linear, one row", cla_linear_trial, &(const cla_linear_case){1, 37, 21}},
     {"linear, f16", cla_linear_trial, &(const cla_linear_case){19, 37, 35, CLATTN_F16, true}},
     {"linear, q4_k", cla_blocks_trial, &(const cla_linear_case){3, 512, 35, .blocks = CLATTN_Q4_K}},

@@ -103,7 +103,7 @@ void cla_chain_flush(cla_call *call, cla_chain *chain)
 {
     static const i32 zeros[CHAIN_DRAWN(CHAIN_LINKS + 1)];
     cl_mem *counters = &chain->buffers[CHAIN_BUFFER_COUNT];
-    if (chain->params.count > 0 && cla_ok(call)) {
+    if (chain->choice && chain->params.count > 0 && cla_ok(call)) {
         if (!*counters)
             *counters = cla_buffer_create(call, sizeof zeros, zeros, "a chain's counters");
         const i32 workers = chain->params.workers = (i32)call->context->device.info.compute_units;
