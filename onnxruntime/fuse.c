@@ -79,6 +79,38 @@ static void fuse_epilogue(program *code, step *next)
     }
 }
 
+// Whether the graph says that `out` is `x` with a row of the product for each of its rows. One size
+// that it leaves open follows from the others.
+static bool maps_rows(const value *x, const matrix *weight, const value *out)
+{
+    const int last = x->rank - 1;
+    int open = 0;
+    if (last < 1 || last > 3 || out->rank != x->rank || x->shape[last] != weight->columns ||
+        out->shape[last] != weight->rows)
+        return false;
+    for (int axis = 0; axis < last; axis++) {
+        open += x->shape[axis] < 0;
+        if (x->shape[axis] != out->shape[axis] || x->shape[axis] == 0)
+            return false;
+    }
+    return open <= 1;
+}
+
+// ONNX Runtime turns MatMul and Add into a Gemm between two Reshapes, which hide its neighbours.
+static void drop_reshapes(program *code, step *linear)
+{
+    step *before = linear->in[IN_X]->producer, *after = linear->out[0]->last_reader;
+    if (!before || before->kind != &reshape_step || !after || after->kind != &reshape_step ||
+        linear->out[0]->readers != 1 || linear->in[IN_FACTOR] || linear->in[IN_RESIDUAL] ||
+        !maps_rows(before->in[IN_DATA], &linear->matrices[0], after->out[0]))
+        return;
+    linear->in[IN_X] = before->in[IN_DATA];
+    linear->out[0] = after->out[0];
+    remove_step(code, after);
+    if (before->out[0]->readers == 0)
+        remove_step(code, before);
+}
+
 static bool has_no_epilogue(const step *each)
 {
     return each->kind == &linear_step && each->activation == CLATTN_IDENTITY &&
@@ -106,15 +138,21 @@ static void join_products(program *code, step *first)
     }
 }
 
+// `fuse` may remove any step but the one that it is given.
+static void fuse_each(program *code, const step_kind *kind, void (*fuse)(program *, step *))
+{
+    for (step *each = code->steps; each; each = each->next)
+        if (each->kind == kind)
+            fuse(code, each);
+}
+
 void program_fuse(program *code)
 {
     program_link(code);
-    for (step *each = code->steps; each; each = each->next)
-        if (each->kind == &elementwise_step)
-            fuse_silu(code, each);
-    for (step *each = code->steps; each; each = each->next)
-        if (each->kind == &elementwise_step)
-            fuse_epilogue(code, each);
+    fuse_each(code, &elementwise_step, fuse_silu);
+    fuse_each(code, &elementwise_step, fuse_epilogue);
+    fuse_each(code, &linear_step, drop_reshapes);
+    fuse_each(code, &elementwise_step, fuse_epilogue);
     for (step *each = code->steps; each; each = each->next)
         if (has_no_epilogue(each))
             join_products(code, each);

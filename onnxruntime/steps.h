@@ -23,6 +23,8 @@ void translate_quick_gelu(node *from);
 void translate_cast(node *from);
 
 // views.c
+extern const step_kind reshape_step;
+enum { IN_DATA, IN_SHAPE };
 void translate_identity(node *from);
 void translate_reshape(node *from);
 void translate_transpose(node *from);

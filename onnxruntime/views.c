@@ -1,8 +1,6 @@
 // Operators that only change how memory is read.
 #include "steps.h"
 
-enum { IN_DATA, IN_SHAPE };
-
 static void run_identity(run *state, const step *self)
 {
     run_alias(state, self->out[0], *run_read(state, self->in[IN_DATA]));
@@ -84,10 +82,11 @@ static void run_reshape(run *state, const step *self)
     run_alias(state, self->out[0], out);
 }
 
+const step_kind reshape_step = {run_reshape};
+
 void translate_reshape(node *from)
 {
-    static const step_kind kind = {run_reshape};
-    step *made = add_view(from, &kind);
+    step *made = add_view(from, &reshape_step);
     const value *shape = made->in[IN_SHAPE] = node_input(from, 1, INTEGERS | FEW_AXES);
     made->allows_zero = node_integer(from, "allowzero", 0);
     const int64_t rank =

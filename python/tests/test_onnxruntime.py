@@ -27,13 +27,13 @@ def floats(rng, *shape):
     return rng.standard_normal(shape, np.float32)
 
 
-def graph(nodes, feeds, constants, outputs=("y",)):
-    """Only the last axis of an input of floats is fixed."""
+def graph(nodes, feeds, constants, outputs=("y",), fixed=1):
+    """Only the last `fixed` axes of an input of floats have a size."""
     inputs = [
         helper.make_tensor_value_info(
             name,
             helper.np_dtype_to_tensor_dtype(array.dtype),
-            [None] * (array.ndim - 1) + [array.shape[-1]]
+            [None] * (array.ndim - fixed) + [*array.shape[-fixed:]]
             if array.dtype.kind == "f"
             else [None] * array.ndim,
         )
@@ -115,6 +115,20 @@ def test_a_residual_that_is_ready_after_its_product(rng, order):
     feeds = {"x": floats(rng, 2, 20, WIDTH)}
     constants = {"w": floats(rng, WIDTH, WIDTH), "g": floats(rng, WIDTH)}
     assert_agree(graph(nodes, feeds, constants, ["y", "sum"]), feeds)
+
+
+@pytest.mark.parametrize(("fixed", "shape"), [(3, [2, 20]), (2, [-1, 20]), (3, [20, 2])])
+def test_a_product_between_reshapes(rng, fixed, shape):
+    nodes = [
+        node("Reshape", ["x", "flat"], ["rows"]),
+        node("Gemm", ["rows", "w", "b"], ["m"]),
+        node("Reshape", ["m", "shape"], ["r"]),
+        node("Gelu", ["r"], ["y"]),
+    ]
+    feeds = {"x": floats(rng, 2, 20, WIDTH)}
+    constants = {"w": floats(rng, WIDTH, SIZE), "b": floats(rng, SIZE)}
+    constants |= {"flat": np.array([-1, WIDTH]), "shape": np.array([*shape, SIZE])}
+    assert_agree(graph(nodes, feeds, constants, fixed=fixed), feeds)
 
 
 def quantized(rng, name, x, bits=4, zero_points=False, block=32):
