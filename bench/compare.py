@@ -2,11 +2,10 @@
 """Runs clattn-bench's suite beside PyTorch and ONNX Runtime, in turns, and draws the chart.
 
 Prints a Markdown table. The peers work in float32, so 16-bit workloads are left out. On a GPU the
-only peer is PyTorch, if it has CUDA or ROCm. With --embed it times examples/embed instead.
+only peer is PyTorch, if it has CUDA or ROCm.
 """
 
 import argparse
-import functools
 import json
 import statistics
 import subprocess
@@ -68,7 +67,7 @@ def torch_peer(row: Row) -> Peer:
     return layer
 
 
-def onnx_session(model: bytes | str) -> Any:
+def onnx_session(model: bytes) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -231,28 +230,6 @@ def draw(rows: list[Row], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def race_embedding(build: Path, rounds: int, seconds: float) -> None:
-    from huggingface_hub import hf_hub_download
-
-    files = [
-        hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", n)
-        for n in ("config.json", "model.safetensors")
-    ]
-    session = onnx_session(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    print("| Tokens | clattn, ms | ONNX Runtime, ms |\n|---|---|---|")
-    for tokens in (16, 128):
-        ids = np.arange(1000, 1000 + tokens)[None]
-        feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-        words = [str(build / "examples" / "embed"), str(Path(files[0]).parent), *map(str, ids[0])]
-        ours, theirs = [], []
-        for _ in range(rounds):
-            ours.append(
-                float(subprocess.run(words, check=True, capture_output=True).stderr.split()[-2])
-            )
-            theirs.append(median_ms(functools.partial(session.run, None, feeds), seconds))
-        print(f"| {tokens} | {statistics.median(ours):.1f} | {statistics.median(theirs):.1f} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
@@ -260,11 +237,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.3, help="of each turn")
     parser.add_argument("--chart", type=Path, help="a PNG or SVG to draw")
-    parser.add_argument("--embed", action="store_true")
     args = parser.parse_args()
-    if args.embed:
-        race_embedding(args.build, args.rounds, args.seconds)
-        return
     titles = ["Workload", "clattn, ms", "PyTorch, ms", "ONNX Runtime, ms", "Over the faster"]
     print(f"| {' | '.join(titles)} | Of the floor |\n{'|---' * 6}|")
     rows = []
