@@ -2,9 +2,9 @@
 //
 //     embed MODEL_FOLDER 101 7592 2088 102
 //
-// prints a sentence embedding on stdout and the time of one run on stderr. The application makes
-// the OpenCL context, the queue and a buffer. clattn writes the hidden states there, and a kernel
-// of the application pools them, with no copy between.
+// prints a sentence embedding. The application makes the OpenCL context, the queue and a buffer.
+// clattn writes the hidden states there, and a kernel of the application pools them, with no copy
+// between.
 #include "support.h"
 
 #include <clattn/io.h>
@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_TOKENS = 512, TIMED_RUNS = 21 };
+enum { MAX_TOKENS = 512 };
 
 // One work-item sums the rows of x into row 0, and scales that to length 1.
 static const char source[] =
@@ -48,11 +48,6 @@ static cl_mem new_buffer(clattn_context *context, size_t bytes, void *content)
     return buffer;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 int main(int count, char **words)
 {
     cl_int tokens = count - 2;
@@ -84,20 +79,13 @@ int main(int count, char **words)
     args.out = clattn_device_tensor(states, CLATTN_F32, CLATTN_SHAPE(tokens, info.width));
 
     float *embedding = calloc(1, row_bytes);
-    double times[TIMED_RUNS];
-    for (int run = 0; run < TIMED_RUNS; run++) {
-        const double start = seconds();
-        check(clattn_model_run(model, &args, NULL)); // only enqueues
-        launch(context, pool, 1, BUFFERS(states, rows), (cl_int)info.width);
-        check_cl(clEnqueueReadBuffer(clattn_context_queue(context), states, CL_TRUE, 0, row_bytes,
-                                     embedding, 0, NULL, NULL),
-                 "clEnqueueReadBuffer");
-        times[run] = seconds() - start;
-    }
+    check(clattn_model_run(model, &args, NULL)); // only enqueues
+    launch(context, pool, 1, BUFFERS(states, rows), (cl_int)info.width);
+    check_cl(clEnqueueReadBuffer(clattn_context_queue(context), states, CL_TRUE, 0, row_bytes,
+                                 embedding, 0, NULL, NULL),
+             "clEnqueueReadBuffer");
     for (int64_t i = 0; i < info.width; i++)
         printf("%.8g\n", embedding[i]);
-    qsort(times, TIMED_RUNS, sizeof times[0], compare_times);
-    fprintf(stderr, "%.3f ms\n", 1e3 * times[TIMED_RUNS / 2]);
     free(embedding);
     return EXIT_SUCCESS; // the model lasts as long as the process
 }
