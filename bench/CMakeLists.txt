@@ -5,6 +5,7 @@ function(add_benchmark name)
 endfunction()
 
 add_benchmark(clattn-bench benchmark.c precision.c profile.c)
+add_benchmark(clattn-caches caches.c)
 add_benchmark(clattn-encoders encoders.c)
 
 # It reads the library's tables of variants, which are not public.
