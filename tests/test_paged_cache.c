@@ -97,6 +97,50 @@ START_TEST(steps_through_pages_equal_one_pass)
 }
 END_TEST
 
+// On a CPU, attention appends a single token itself if one work-item has all rows of a key head.
+START_TEST(single_tokens_are_right_for_any_group_of_heads)
+{
+    static const clattn_rotary interleaved = {sizeof interleaved, CLATTN_ROTARY_INTERLEAVED};
+    assert_trial(
+        cla_layer_trial, _i,
+        (cla_layer_case){{2, 2L * (_i + 1), 2, 6, 6, D, DV, CLA_WITH_CAUSAL, .page_size = 4},
+                         {30},
+                         false,
+                         _i % 3 ? &interleaved : NULL,
+                         1,
+                         .norms = _i % 2,
+                         .plus_one = _i % 4 == 3});
+}
+END_TEST
+
+// That many keys are split even on a CPU. A short window makes the prompt cheap.
+START_TEST(a_token_after_a_long_prompt_is_as_in_a_dense_cache)
+{
+    enum { LONG = 33000 };
+    float *prompt = malloc(sizeof(float) * LONG * E * 2), results[2][E];
+    ck_assert_ptr_nonnull(prompt);
+    fill(prompt, LONG * E, 2);
+    clattn_layer_args both[2] = {0};
+    assert_ok(clattn_layer_create_cache(layer, 1, LONG + 1, &both[0].cache));
+    both[1].paged_cache = new_cache(layer, (clattn_paged_cache_desc){0});
+    for (int i = 0; i < 2; i++) {
+        clattn_layer_args first = small_args(prompt, prompt + (long)LONG * E, 1, LONG),
+                          second = small_args(x, results[i], 1, 1);
+        first.cache = second.cache = both[i].cache;
+        first.paged_cache = second.paged_cache = both[i].paged_cache;
+        clattn_scores scores = {sizeof scores, .window_left = 1,
+                                .alibi_slopes = HOST(((float[2]){0}), 2)};
+        assert_ok(clattn_layer_run(layer, &first, &scores, NULL));
+        scores.window_left = 0;
+        assert_ok(clattn_layer_run(layer, &second, &scores, NULL));
+    }
+    assert_close(results[1], results[0], E, 1e-6F);
+    clattn_kv_cache_destroy(both[0].cache);
+    clattn_paged_cache_destroy(both[1].paged_cache);
+    free(prompt);
+}
+END_TEST
+
 START_TEST(pages_hold_q8_0)
 {
     assert_trial(cla_layer_trial, 1,
@@ -286,8 +330,12 @@ void add_paged_cache_tests(TCase *group)
     tcase_add_checked_fixture(group, create_layer, destroy_layer);
     ADD_TESTS(
         group, {random_walks_agree_with_a_dense_cache, 15}, {steps_through_pages_equal_one_pass, 4},
-        {pages_hold_q8_0}, {forks_share_pages_until_they_write}, {a_full_pool_changes_nothing},
+        {single_tokens_are_right_for_any_group_of_heads, 9}, {pages_hold_q8_0},
+        {forks_share_pages_until_they_write}, {a_full_pool_changes_nothing},
         {a_window_needs_no_more_memory_or_launches_as_it_moves}, {bad_runs_are_refused_by_name},
         {a_sequence_moves_to_another_context_page_size_and_window},
         {damage_and_other_weights_are_found});
+    // The other engine would compute all of the prompt's scores.
+    if (test_engine() == CLATTN_ENGINE_FUSED)
+        ADD_TESTS(group, {a_token_after_a_long_prompt_is_as_in_a_dense_cache});
 }

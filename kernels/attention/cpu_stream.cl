@@ -9,52 +9,13 @@
 #define ROW_LINES(size) CEIL_DIV(KV_ROW_BYTES(size), LINE)
 #define MOST_LINES LARGER(ROW_LINES(HEAD_SIZE), ROW_LINES(VALUE_SIZE))
 
-// A block, and what is on its way, must leave most of the first-level cache free.
-#define BLOCK (LANES < 16 && MOST_LINES > 4 ? 8 : 16)
+// A block, and what is on its way, must leave most of the first-level cache free. Short rows come
+// in larger blocks, which spread what each block costs.
+#define BLOCK (MOST_LINES <= 2 ? 32 : LANES < 16 && MOST_LINES > 4 ? 8 : 16)
 #define RUN (BLOCK / 2)
 
 // Key `j` of the block whose runs start at runs.x and runs.y. `j` may be a vector.
 #define KEY_OF(runs, j) ((j) + ((j) < RUN ? (runs).x : (runs).y - RUN))
-
-// Where a block's rows of K or V are.
-typedef struct {
-    global const char *row[BLOCK];
-} block_rows;
-
-INLINE global const char *row_address(const view_params *view, global const void *data,
-                                      const attention_tile *tile, int2 place)
-{
-    return (global const char *)data +
-           index_of(view, place.x, tile->kv_head, place.y, 0) * KV_STRIDE_BYTES;
-}
-
-// Rows from `end` on repeat the one before it.
-INLINE void find_rows(const attention_params *p, global const void *k, global const void *v,
-                      const attention_tile *tile, int2 runs, int end, block_rows *keys,
-                      block_rows *values)
-{
-    UNROLL
-    for (int run = 0; run < BLOCK; run += RUN) {
-        const int first = KEY_OF(runs, run), page_size = tile->keys.pages.size;
-        const int2 place = find_key(&tile->keys, min(first, end - 1));
-        if (first + RUN <= end && (page_size == 0 || place.y + RUN <= page_size)) {
-            UNROLL
-            for (int j = 0; j < RUN; j++) {
-                keys->row[run + j] =
-                    row_address(&p->k, k, tile, place) + j * p->k.stride[2] * KV_STRIDE_BYTES;
-                values->row[run + j] =
-                    row_address(&p->v, v, tile, place) + j * p->v.stride[2] * KV_STRIDE_BYTES;
-            }
-            continue;
-        }
-        NO_UNROLL
-        for (int j = 0; j < RUN; j++) {
-            const int2 own = find_key(&tile->keys, min(first + j, end - 1));
-            keys->row[run + j] = row_address(&p->k, k, tile, own);
-            values->row[run + j] = row_address(&p->v, v, tile, own);
-        }
-    }
-}
 
 // A line of K and one of V, in bytes from a run's first rows.
 typedef struct {
@@ -65,41 +26,106 @@ typedef struct {
 // values the second half.
 #define RUN_PAIRS (RUN * MOST_LINES)
 
-INLINE long line_in_run(const view_params *view, int row_lines, int i)
+// What is the same for every run.
+typedef struct {
+    long k_rows[RUN], v_rows[RUN]; // in bytes from its first ones
+    line_pair pairs[RUN_PAIRS];
+} run_plan;
+
+INLINE long line_in_run(const long *rows, int row_lines, int i)
 {
     const int line = i * row_lines / MOST_LINES;
-    return line / row_lines * view->stride[2] * KV_STRIDE_BYTES + line % row_lines * LINE;
+    return rows[line / row_lines] + line % row_lines * LINE;
 }
 
-INLINE void plan_read_ahead(const attention_params *p, line_pair *pairs)
+INLINE void plan_runs(const attention_params *p, run_plan *plan)
 {
     NO_UNROLL
+    for (int j = 0; j < RUN; j++) {
+        plan->k_rows[j] = j * p->k.stride[2] * KV_STRIDE_BYTES;
+        plan->v_rows[j] = j * p->v.stride[2] * KV_STRIDE_BYTES;
+    }
+    NO_UNROLL
     for (int i = 0; i < RUN_PAIRS; i++) {
-        pairs[i].k = line_in_run(&p->k, ROW_LINES(HEAD_SIZE), i);
-        pairs[i].v = line_in_run(&p->v, ROW_LINES(VALUE_SIZE), i);
+        plan->pairs[i].k = line_in_run(plan->k_rows, ROW_LINES(HEAD_SIZE), i);
+        plan->pairs[i].v = line_in_run(plan->v_rows, ROW_LINES(VALUE_SIZE), i);
     }
 }
 
+// A key's rows, in bytes.
 typedef struct {
-    global const char *k[2], *v[2]; // where each run will soon be
+    long k, v;
+    bool starts_run; // the next RUN - 1 keys follow it in memory
+} key_rows;
+
+// Keys from `end` on repeat the one before it.
+INLINE key_rows find_rows(const attention_params *p, const attention_tile *tile, int key, int end)
+{
+    const int2 place = find_key(&tile->keys, min(key, end - 1));
+    const int page_size = tile->keys.pages.size;
+    const key_rows rows = {index_of(&p->k, place.x, tile->kv_head, place.y, 0) * KV_STRIDE_BYTES,
+                           index_of(&p->v, place.x, tile->kv_head, place.y, 0) * KV_STRIDE_BYTES,
+                           key + RUN <= end && (page_size == 0 || place.y + RUN <= page_size)};
+    return rows;
+}
+
+// Where a block's rows of K or V are.
+typedef struct {
+    long at[BLOCK];
+    global const char *data;
+    uint skipped; // a bit for each row of V that must not be read
+} block_rows;
+
+#define ROW_OF(block, j) ((block)->data + (block)->at[j])
+
+typedef struct {
+    key_rows runs[2];               // of the next block
+    global const char *k[2], *v[2]; // the same as addresses
     const line_pair *pairs;         // [RUN_PAIRS / 2]
 } read_ahead;
 
-// K is prefetched at least this many lines before its use. V is used half a block later anyway.
-#define K_AHEAD ROUND_UP(CEIL_DIV(24, ROW_LINES(HEAD_SIZE)), RUN)
-
-INLINE read_ahead look_ahead(const attention_params *p, global const void *k, global const void *v,
-                             const attention_tile *tile, int2 runs, const line_pair *pairs)
+// For a run that leaves its page or passes the end. It is apart so as to cost the others nothing.
+OUTLINED void find_each_row(const attention_params *p, const attention_tile *tile, int first,
+                            int end, long *keys, long *values)
 {
-    read_ahead ahead = {.pairs = pairs};
+    NO_UNROLL
+    for (int j = 0; j < RUN; j++) {
+        const key_rows own = find_rows(p, tile, first + j, end);
+        keys[j] = own.k;
+        values[j] = own.v;
+    }
+}
+
+// Moves on to the block of these runs, which `ahead` has found, and finds the one `step` keys on.
+OUTLINED void enter_block(const attention_params *p, const attention_tile *tile,
+                          const run_plan *restrict plan, int2 runs, int step, int end,
+                          block_rows *restrict keys, block_rows *restrict values,
+                          read_ahead *restrict ahead)
+{
     UNROLL
     for (int i = 0; i < 2; i++) {
         const int first = i ? runs.y : runs.x;
-        ahead.k[i] = row_address(&p->k, k, tile, find_key(&tile->keys, first + K_AHEAD));
-        ahead.v[i] = row_address(&p->v, v, tile, find_key(&tile->keys, first + RUN));
+        const key_rows found = ahead->runs[i], next = find_rows(p, tile, first + step, end);
+        ahead->runs[i] = next;
+        ahead->k[i] = keys->data + next.k;
+        ahead->v[i] = values->data + next.v;
+        UNROLL
+        for (int j = 0; j < RUN; j++) {
+            keys->at[i * RUN + j] = found.k + plan->k_rows[j];
+            values->at[i * RUN + j] = found.v + plan->v_rows[j];
+        }
+        if (!found.starts_run)
+            find_each_row(p, tile, first, end, keys->at + i * RUN, values->at + i * RUN);
     }
-    return ahead;
+    ahead->pairs = plan->pairs;
 }
+
+// Into the first-level cache, unlike PREFETCH: the products are too short to hide a miss there.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
+#else
+#define PREFETCH_NEAR(address)
+#endif
 
 // Prefetches one step's share of the lines, in a phase of `passes` loops with `steps` steps each.
 INLINE void prefetch_ahead(const read_ahead *ahead, int pass, const int passes, uint step,
@@ -111,8 +137,8 @@ INLINE void prefetch_ahead(const read_ahead *ahead, int pass, const int passes, 
     for (uint i = 0; i < 4; i++) {
         if (i * steps < each && first + i < (step + 1) * each / steps) {
             const uint turn = before + first + i;
-            PREFETCH(ahead->k[turn % 2] + ahead->pairs[turn / 2].k);
-            PREFETCH(ahead->v[turn % 2] + ahead->pairs[turn / 2].v);
+            PREFETCH_NEAR(ahead->k[turn % 2] + ahead->pairs[turn / 2].k);
+            PREFETCH_NEAR(ahead->v[turn % 2] + ahead->pairs[turn / 2].v);
         }
     }
 }

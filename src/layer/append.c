@@ -9,8 +9,8 @@ bool cla_changes_heads(const cla_multihead *multihead)
 }
 
 // Deals the heads out, and launches. `params` says how many there are of each kind.
-static void launch(cla_call *call, const cla_multihead *multihead, const int64_t shape[4],
-                   append_params *params, const append_buffers *buffers)
+static void launch(cla_call *call, const int64_t shape[4], append_params *params,
+                   const append_buffers *buffers)
 {
     const cla_kernel *kernel = cla_kernel_plain(call, cla_append_source(params->k_target.type));
     if (!kernel)
@@ -23,8 +23,6 @@ static void launch(cla_call *call, const cla_multihead *multihead, const int64_t
                   chunk_heads = cla_clamp(cla_times(each_head, shape[1]) / busy, 1, shape[1]);
     params->chunk_heads = (i32)chunk_heads;
     params->query_chunks = (i32)CEIL_DIV(params->heads, chunk_heads);
-    params->epsilon = multihead->epsilon;
-    params->norm_addend = multihead->plus_one;
     const int64_t chunks = params->query_chunks + CEIL_DIV(params->kv_heads, chunk_heads);
     cla_launch_grid(call, &params->grid, CLA_SHAPE(shape[0], shape[2], chunks, width),
                     (cla_work){kernel, CLA_PARAMS(*params), buffers, sizeof *buffers});
@@ -51,12 +49,27 @@ cla_view cla_normalized_heads(cla_call *call, const cla_multihead *multihead, co
                             .positions.type = TYPE_ABSENT,
                             .heads = (i32)heads->shape[1],
                             .head_size = (i32)heads->shape[3],
-                            .norms_q = true};
+                            .norms_q = true,
+                            .epsilon = multihead->epsilon,
+                            .norm_addend = multihead->plus_one};
     if (cla_present(norm))
-        launch(call, multihead, heads->shape, &params,
+        launch(call, heads->shape, &params,
                &(append_buffers){
                    .q = heads->buffer, .q_target = target.buffer, .q_norm = norm->buffer});
     return target;
+}
+
+static token_heads heads_of(const view_params *view)
+{
+    return (token_heads){view->offset, view->stride[0], view->stride[1]};
+}
+
+static cla_new_tokens for_attention(const append_params *p, const append_buffers *buffers)
+{
+    return (cla_new_tokens){
+        {heads_of(&p->q), heads_of(&p->k), heads_of(&p->v), p->dropped, true, p->pairs,
+         p->interleaved, p->norms_q, p->norms_k, p->amplitude, p->epsilon, p->norm_addend},
+        {buffers->q, buffers->k, buffers->v, buffers->turns, buffers->q_norm, buffers->k_norm}};
 }
 
 void cla_append(cla_call *call, const cla_multihead *multihead, const cla_view given[3],
@@ -93,11 +106,24 @@ void cla_append(cla_call *call, const cla_multihead *multihead, const cla_view g
                             .query_offset = scores->params.offset,
                             .norms_q = norms_q,
                             .norms_k = cla_present(&multihead->k_norm),
-                            .amplitude = cla_amplitude(rotation)};
-    launch(call, multihead, given[0].shape, &params,
-           &(append_buffers){given[0].buffer, given[1].buffer, given[2].buffer, problem->q.buffer,
-                             problem->k.buffer, problem->v.buffer, scores->buffers.spans,
-                             scores->buffers.starts, scores->buffers.key_places,
-                             rotation->frequencies.buffer, positions->buffer,
-                             multihead->q_norm.buffer, multihead->k_norm.buffer});
+                            .amplitude = cla_amplitude(rotation),
+                            .epsilon = multihead->epsilon,
+                            .norm_addend = multihead->plus_one};
+    const append_buffers buffers = {given[0].buffer,
+                                    given[1].buffer,
+                                    given[2].buffer,
+                                    problem->q.buffer,
+                                    problem->k.buffer,
+                                    problem->v.buffer,
+                                    scores->buffers.spans,
+                                    scores->buffers.starts,
+                                    scores->buffers.key_places,
+                                    rotation->frequencies.buffer,
+                                    positions->buffer,
+                                    multihead->q_norm.buffer,
+                                    multihead->k_norm.buffer};
+    if (!cla_present(positions) && cla_attention_appends(call, problem))
+        problem->tokens = for_attention(&params, &buffers);
+    else
+        launch(call, given[0].shape, &params, &buffers);
 }

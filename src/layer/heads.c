@@ -7,8 +7,9 @@
 #include <float.h>
 #include <inttypes.h>
 
-// On a CPU, a launch that joins splits costs as much as some hundred keys.
-enum { SHORTEST_CPU_SPLIT = 1024 };
+// On a CPU, splits cost two more launches, to append and to join. They take about as long as this
+// many multiplications.
+enum { LEAST_CPU_SPLIT_WORK = 1 << 20 };
 
 static cla_view keep_norm(cla_call *call, const cla_view *norm, int64_t head_size)
 {
@@ -103,7 +104,9 @@ void cla_multihead_attend(cla_call *call, cla_multihead *multihead, const cla_ba
     const cla_view given[] = {problem.q, problem.k, problem.v};
     problem.plan = step.paged ? &multihead->cached : &multihead->uncached;
     if (call->context->device.info.type == CLATTN_DEVICE_CPU)
-        problem.shortest_split = SHORTEST_CPU_SPLIT;
+        problem.shortest_split =
+            (int32_t)(LEAST_CPU_SPLIT_WORK / problem.scores.params.group / step.queries /
+                      (problem.k.shape[3] + problem.v.shape[3]));
     cla_batch_place(batch, layer, &problem);
     cla_append(call, multihead, given, positions, false, &problem);
     cla_attend(call, &problem);

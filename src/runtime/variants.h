@@ -33,6 +33,7 @@ typedef struct {
     int panel_width;             // the layout of the weights
     int alignment;               // bytes at which the rows of x must start, or 0
     bool stages_x;               // the kernel reads one row of any float type, and can normalise it
+    bool appends;                // the kernel takes appending_params
 } cla_tile;
 
 // What a tile is fitted to.

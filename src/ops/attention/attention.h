@@ -2,6 +2,7 @@
 #ifndef CLA_ATTENTION_H
 #define CLA_ATTENTION_H
 
+#include "attention/new_tokens.h"
 #include "ops/attention/scores.h"
 #include "ops/operations.h"
 
@@ -15,12 +16,19 @@ typedef struct {
         *backward[CLA_BACKWARD_FORMS];
 } cla_attention_plan;
 
+// Tokens that have yet to go into the cache.
+typedef struct {
+    new_token_params params;
+    new_token_buffers buffers;
+} cla_new_tokens;
+
 // Checked views, shaped as in clattn_attention_args.
 typedef struct {
     cla_view q, k, v, out, weights, lse; // lse is [B, H, Lq, 1]
     cla_scores scores;
     cla_attention_plan *plan;
     int32_t shortest_split; // of the keys, if another than the usual
+    cla_new_tokens tokens;  // zeros, unless cla_attention_appends()
 } cla_problem;
 
 // Checks the plan's description, and fills in its defaults.
@@ -41,6 +49,9 @@ void cla_attend(cla_call *call, const cla_problem *problem);
 // The fused engine's parts of the two above. False, with nothing done, if it has no such kernel.
 bool cla_fused_prepare(cla_call *call, cla_attention_plan *plan, int flags);
 bool cla_fused_attend(cla_call *call, const cla_problem *given);
+
+// Whether attention's own launch can take the new tokens of a step through a paged cache.
+bool cla_attention_appends(cla_call *call, const cla_problem *problem);
 
 // Takes and gives back the scratch memory that single tokens of up to `items` sequences will need,
 // so that a prompt allocates it and decoding does not.

@@ -142,10 +142,24 @@ static void launch_tiles(cla_call *call, const cla_choice *choice, const cla_pro
     params.tile_rows = cla_rows_per_tile(call, &choice->tile, problem);
     const double flops =
         2.0 * params.tile_rows * (double)keys * (double)(problem->q.shape[3] + params.value_size);
-    cla_launch(call,
-               &(cla_work){cla_use(call, choice),
-                           all_tiles(&params.score, params.tile_rows) * params.splits,
-                           flops / params.splits, CLA_PARAMS(params), buffers, sizeof *buffers});
+    // Each begins with what the other kernels take.
+    const appending_params all_params = {params, problem->tokens.params};
+    const appending_buffers all_buffers = {*buffers, problem->tokens.buffers};
+    const bool all = choice->tile.appends;
+    cla_launch(call, &(cla_work){cla_use(call, choice),
+                                 all_tiles(&params.score, params.tile_rows) * params.splits,
+                                 flops / params.splits, &all_params,
+                                 all ? sizeof all_params : sizeof params, &all_buffers,
+                                 all ? sizeof all_buffers : sizeof *buffers});
+}
+
+static int64_t most_splits(const cla_call *call, const cla_tile *tile, const cla_problem *problem,
+                           int64_t keys)
+{
+    const int64_t *out = problem->out.shape;
+    return cla_most_splits(
+        call, tile, all_tiles(&problem->scores.params, cla_rows_per_tile(call, tile, problem)),
+        keys, cla_bytes(CLATTN_F32, CLA_SHAPE(out[0], out[1], out[2], out[3] + 2)));
 }
 
 // `for_few` is NULL, or the kernel for the packed sequences that have too few rows for `choice`.
@@ -158,10 +172,7 @@ static void launch(cla_call *call, const cla_choice *choice, const cla_choice *f
     params.wants_totals = cla_present(totals);
     const int64_t *out = problem->out.shape;
     const int64_t keys = cla_extremes_of(&problem->scores).most_keys,
-                  most = cla_most_splits(
-                      call, &choice->tile,
-                      all_tiles(&params.score, cla_rows_per_tile(call, &choice->tile, problem)),
-                      keys, cla_bytes(CLATTN_F32, CLA_SHAPE(out[0], out[1], out[2], out[3] + 2)));
+                  most = most_splits(call, &choice->tile, problem, keys);
     cla_view parts = {0}, part_totals = {0};
     if (most > 1) {
         parts = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(most * out[0], out[1], out[2], out[3]),
@@ -234,6 +245,21 @@ static const cla_choice *choose_for_few(cla_call *call, const cla_problem *probl
     const cla_choice *other =
         choose_for(call, problem, problem->plan->desc.math, cla_extremes_of(scores).fewest_queries);
     return other == choice ? NULL : other;
+}
+
+// One work-item must have all rows and keys of a key head, or another would read what it writes.
+bool cla_attention_appends(cla_call *call, const cla_problem *problem)
+{
+    const score_params *score = &problem->scores.params;
+    const clattn_attention_desc *desc = &problem->plan->desc;
+    if (desc->engine != CLATTN_ENGINE_FUSED || score->queries != 1 ||
+        (score->flags & (SCORE_PAGED | SCORE_PACKED)) != SCORE_PAGED || problem->q.stride[3] != 1)
+        return false;
+    const cla_choice *choice = cla_fused_choose(call, problem, desc->math);
+    return choice && choice->tile.appends &&
+           cla_rows_per_tile(call, &choice->tile, problem) >= score->group &&
+           cla_splits_worth_making(problem, most_splits(call, &choice->tile, problem, score->keys),
+                                   score->keys) == 1;
 }
 
 void cla_reserve_for_decoding(cla_call *call, const cla_problem *prompt, int64_t items)

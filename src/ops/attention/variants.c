@@ -51,6 +51,7 @@ static bool fit_cpu_decode(const cla_fitting *fitting, cla_tile *tile)
     const cla_request *request = fitting->request;
     tile->tile_rows = (int)cla_clamp(CPU_TILE_FLOATS / (request->head_size + request->value_size),
                                      1, CPU_DECODE_ROWS);
+    tile->appends = true;
     return true;
 }
 
