@@ -1,4 +1,5 @@
 // Small trials that between them launch every kernel.
+#include "selftest/case_model.h"
 #include "selftest/cases.h"
 
 #include <stdio.h>
@@ -72,6 +73,8 @@ static const struct {
     {"decoding from a q8_0 cache", cla_attention_trial,
      &(const cla_attention_case){1, 2, 1, 1, 37, D, DV, .weights = true, .mixed = true,
                                  .kv_dtype = CLATTN_Q8_0}},
+    {"a whole decoder", cla_model_trial,
+     &(const cla_model_case){true, 1, 3, CLATTN_POOL_MEAN, .more_norms = true, .new_tokens = 2}},
 };
 
 clattn_status clattn_selftest(clattn_context *context, clattn_engine engine,
