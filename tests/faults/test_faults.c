@@ -1,5 +1,6 @@
 // Every OpenCL call and allocation fails in turn; and devices and disks that misbehave.
 #include "paged_walk.h"
+#include "selftest/case_model.h"
 #include "shim.h"
 #include "sweep.h"
 
@@ -113,6 +114,59 @@ START_TEST(a_paged_cache_survives_every_failure)
 }
 END_TEST
 
+static cla_case_model *described;
+static bool retry_differed;
+
+static clattn_status generate(clattn_model *model, int32_t tokens[2])
+{
+    const clattn_sampling sampling = {sizeof sampling, .temperature = 1, .seed = 5};
+    const clattn_generate_args args = {
+        sizeof args,
+        CLATTN_GENERATE_REUSE_CACHE,
+        2,
+        clattn_host_tensor((int32_t[]){7, 8, 9}, CLATTN_I32, CLATTN_SHAPE(3)),
+        .out = clattn_host_tensor(tokens, CLATTN_I32, CLATTN_SHAPE(2)),
+        &sampling};
+    return clattn_model_generate(model, &args, NULL);
+}
+
+// A generation that failed is tried again, on whatever it left in the cache.
+static clattn_status through_a_model(float *results)
+{
+    static int32_t expected[2] = {-1};
+    int32_t tokens[2] = {0};
+    clattn_model *model = NULL;
+    clattn_status status =
+        clattn_model_create(test_context(), &described->desc, &described->options, &model);
+    TRY(generate(model, tokens));
+    if (expected[0] < 0)
+        memcpy(expected, tokens, sizeof tokens);
+    if (model && status != CLATTN_OK)
+        retry_differed |= generate(model, tokens) || memcmp(tokens, expected, sizeof tokens) != 0;
+    const clattn_model_args args = {sizeof args, .pooling = CLATTN_POOL_MEAN,
+                                    .tokens =
+                                        clattn_host_tensor(tokens, CLATTN_I32, CLATTN_SHAPE(1, 2)),
+                                    .out = HOST(results, 1, described->width)};
+    TRY(clattn_model_run(model, &args, NULL));
+    clattn_model_destroy(model);
+    clattn_context_release_scratch(test_context());
+    return status;
+}
+
+static void sweep_a_model(cla_trial *trial, const void *spec)
+{
+    described = cla_describe_model(trial, spec);
+    described->desc.blocks = 1;
+    ck_assert_int_eq(fail_each_call(through_a_model), 0);
+    ck_assert(!retry_differed);
+}
+
+START_TEST(a_model_survives_every_failure)
+{
+    assert_trial(sweep_a_model, 1, (cla_model_case){.decoder = true});
+}
+END_TEST
+
 START_TEST(a_lost_device_stays_lost)
 {
     float results[VALUES];
@@ -195,12 +249,12 @@ static void add_calls(TCase *group)
     ADD_TESTS(
         group,
         {every_failure_is_a_status_and_leaks_nothing, test_engine() == CLATTN_ENGINE_FUSED ? 4 : 1},
-        {work_fits_a_small_largest_allocation});
+        {a_paged_cache_survives_every_failure}, {work_fits_a_small_largest_allocation});
 }
 
 static void add_surroundings(TCase *group)
 {
-    ADD_TESTS(group, {a_paged_cache_survives_every_failure}, {a_lost_device_stays_lost},
+    ADD_TESTS(group, {a_model_survives_every_failure}, {a_lost_device_stays_lost},
               {a_thousand_rounds_leave_memory_flat},
               {the_cache_survives_a_full_disk_a_kill_and_a_new_driver});
 }
