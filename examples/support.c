@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 void check(clattn_status status)
 {
@@ -18,13 +17,6 @@ void check_cl(cl_int result, const char *what)
         return;
     fprintf(stderr, "%s failed with OpenCL error %d\n", what, (int)result);
     exit(EXIT_FAILURE);
-}
-
-double seconds(void)
-{
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 cl_kernel build_kernel(clattn_context *context, const char *source, const char *name)

@@ -8,8 +8,6 @@
 void check(clattn_status status);
 void check_cl(cl_int result, const char *what);
 
-double seconds(void);
-
 cl_kernel build_kernel(clattn_context *context, const char *source, const char *name);
 
 // Runs a kernel whose arguments are the buffers and then one int, on `items` work-items.
