@@ -74,7 +74,8 @@ static const struct {
      &(const cla_attention_case){1, 2, 1, 1, 37, D, DV, .weights = true, .mixed = true,
                                  .kv_dtype = CLATTN_Q8_0}},
     {"a whole decoder", cla_model_trial,
-     &(const cla_model_case){true, 1, 3, CLATTN_POOL_MEAN, .more_norms = true, .new_tokens = 2}},
+     &(const cla_model_case){1, 3, CLATTN_POOL_MEAN, .decoder = true, .more_norms = true,
+                             .new_tokens = 2}},
 };
 
 clattn_status clattn_selftest(clattn_context *context, clattn_engine engine,
