@@ -45,13 +45,13 @@ typedef struct {
     float scale, softcap;
     i32 span_end; // the column of spans that has the lengths after this step
 } score_params;
+// clang-format off
 #define SCORE_BUFFERS(X)                                                                           \
-    X(const int, lengths)                                                                          \
-    X(const int, spans)                                                                            \
-    X(const int, starts)                                                                           \
-    X(const int, key_places) X(const uchar, key_mask) X(const uchar, keep) X(const uchar, ignore)  \
-        X(const float, bias) X(const float, slopes) X(const float, t5_by_distance)                 \
-            X(const float, relative_keys) X(const float, relative_values) X(const float, sinks)
+    X(const int, lengths) X(const int, spans) X(const int, starts) X(const int, key_places)        \
+    X(const uchar, key_mask) X(const uchar, keep) X(const uchar, ignore) X(const float, bias)      \
+    X(const float, slopes) X(const float, t5_by_distance) X(const float, relative_keys)            \
+    X(const float, relative_values) X(const float, sinks)
+// clang-format on
 HOST_BUFFERS(score_buffers, SCORE_BUFFERS)
 
 // The tiles that the rows of one key head take. Some stay empty between packed sequences.

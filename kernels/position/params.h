@@ -62,12 +62,12 @@ typedef struct {
     float amplitude, epsilon;
     float norm_addend; // to the weights
 } append_params;
+// clang-format off
 #define APPEND_BUFFERS(X)                                                                          \
-    X(const void, q)                                                                               \
-    X(const void, k)                                                                               \
-    X(const void, v) X(void, q_target) X(void, k_target) X(void, v_target) X(int, spans)           \
-        X(const int, starts) X(const int, key_places) X(const ulong, turns)                        \
-            X(const void, positions) X(const float, q_norm) X(const float, k_norm)
+    X(const void, q) X(const void, k) X(const void, v) X(void, q_target) X(void, k_target)         \
+    X(void, v_target) X(int, spans) X(const int, starts) X(const int, key_places)                  \
+    X(const ulong, turns) X(const void, positions) X(const float, q_norm) X(const float, k_norm)
+// clang-format on
 HOST_BUFFERS(append_buffers, APPEND_BUFFERS)
 
 #endif
