@@ -129,8 +129,9 @@ static cla_matrix_form form_of(cla_call *call, cla_module module, const given_mo
                "%s has %" PRId64 " rows; the limit is 2^29", given->name, weight.shape[2]);
     cla_require(call, module.role > CLATTN_ROLE_TYPE_EMBEDDING || !cla_present(&bias),
                 "%s cannot have a bias", given->name);
-    const cla_matrix_form form = {weight.shape[2], weight.shape[3],
-                                  type_on_device(call, module, given)};
+    const cla_matrix_form form = {
+        weight.shape[2], weight.shape[3], type_on_device(call, module, given),
+        module.role == CLATTN_ROLE_ATTENTION_OUT ? module.model->options.dtype : CLATTN_F32};
     return cla_ok(call) ? form : (cla_matrix_form){0};
 }
 
@@ -152,11 +153,10 @@ cla_projection cla_model_projection(cla_call *call, clattn_model *model, cla_mat
         return (cla_projection){0};
     const clattn_model_options *options = &model->options;
     cla_projection made = cla_projection_create(
-        call, &(cla_projection_kind){options->engine, form.dtype, options->dtype, options->math},
+        call, &(cla_projection_kind){options->engine, form.dtype, form.x_dtype, options->math},
         form.inputs, form.outputs);
     model->weight_bytes += bytes_of(&made.weights) + bytes_of(&made.bias);
-    if (model->is_decoder)
-        cla_chain_prepare(call, &made);
+    cla_chain_prepare(call, &model->chain, &made);
     return made;
 }
 

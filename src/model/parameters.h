@@ -14,7 +14,7 @@ typedef struct {
 // What a matrix will be on the device. One that the model lacks has no outputs.
 typedef struct {
     int64_t outputs, inputs;
-    int32_t dtype;
+    int32_t dtype, x_dtype;
 } cla_matrix_form;
 
 // As an expected size.

@@ -57,6 +57,7 @@ static const struct {
     {CLA_AVX512_VNNI, "AVX-512 VNNI under PoCL"},
     {CLA_AVX512_BF16, "AVX-512 BF16 under PoCL"},
     {CLA_ARM_SDOT, "Arm's sdot under PoCL"},
+    {CLA_HOST_CORES, "a CPU under PoCL"},
 };
 
 unsigned cla_find_capabilities(const cla_device *device, const char *extensions)
@@ -71,7 +72,7 @@ unsigned cla_find_capabilities(const cla_device *device, const char *extensions)
     // Other drivers for CPUs may crash on inline assembly.
     if (info->type == CLATTN_DEVICE_CPU &&
         cla_contains(info->platform, "Portable Computing Language"))
-        found |= cla_host_capabilities();
+        found |= CLA_HOST_CORES | cla_host_capabilities();
     return crashes_on_sub_groups(info->driver) ? found & ~CLA_EXCHANGES : found;
 }
 

@@ -28,7 +28,10 @@ typedef enum {
     CLA_INTEL_DPAS = 1 << 16,
     CLA_AVX512 = 1 << 17,
     CLA_EMULATION = 1 << 18, // of one of those in plain OpenCL C; it runs only where it is named
-    CLA_FAST_ARITHMETIC = (1 << 19) - 1 - CLA_EXCHANGES
+    CLA_FAST_ARITHMETIC = (1 << 19) - 1 - CLA_EXCHANGES,
+
+    // PoCL on the host's own cores, whose atomic operations order all their memory.
+    CLA_HOST_CORES = 1 << 19
 } cla_capability;
 
 // The full profile promises this much, and the largest kernels need it.

@@ -114,7 +114,7 @@ static void describe(const cla_request *request, char *options, size_t capacity)
 }
 
 // Any bits are valid in the inner form, as long as the halves are finite.
-static cla_view known_blocks(cla_call *call, const cla_projection *projection)
+cla_view cla_known_blocks(cla_call *call, const cla_projection *projection)
 {
     enum { SALT = 2, SMALL_EXPONENT = 0x20 };
     const block_layout layout = cla_block_layout(projection->kind.dtype);
@@ -149,7 +149,7 @@ static void check(cla_call *call, const cla_choice *choice)
         (int)width,
         .bias = cla_known_input(call, BIAS, CLATTN_F32,
                                 CLA_SHAPE(1, 1, 1, ROUND_UP(n, CLA_PROJECTION_STEP)))};
-    projection.weights = known_blocks(call, &projection);
+    projection.weights = cla_known_blocks(call, &projection);
     const cla_view x = cla_known_input(call, X, CLATTN_F32, CLA_SHAPE(1, 1, m, K)),
                    out = cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, m, n), "out"),
                    panels = cla_view_scratch(call, CLATTN_F32,

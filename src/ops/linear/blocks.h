@@ -28,6 +28,9 @@ void cla_blocks_unpack(cla_call *call, const cla_projection *projection, const c
 // The rows of x as x_blocks in scratch memory: 32-bit words [1, 1, rows, words of a row].
 cla_view cla_quantise_rows(cla_call *call, const cla_view *x);
 
+// Weights for a known answer, in scratch memory.
+cla_view cla_known_blocks(cla_call *call, const cla_projection *projection);
+
 void cla_blocks_prepare(cla_call *call, const cla_projection *projection);
 
 #endif

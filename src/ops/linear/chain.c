@@ -2,34 +2,39 @@
 
 #include "ops/linear/panels.h"
 
-// These two mean PoCL on the host's own cores, whose atomic operations order all their memory.
-static const cla_choice *chainable(cla_call *call, cla_projection *projection)
+// The chain's kernel for this projection, or NULL.
+static const cla_choice *choose(cla_call *call, cla_projection *projection)
 {
-    const clattn_context *context = call->context;
-    return cla_ok(call) && projection->kind.engine == CLATTN_ENGINE_FUSED &&
-                   context->device.capabilities & (CLA_AVX2 | CLA_ARM_SDOT) &&
-                   !context->portable_only
-               ? cla_panels_staging(call, projection)
-               : NULL;
+    clattn_context *context = call->context;
+    const cla_choice *link = cla_ok(call) && context->device.capabilities & CLA_HOST_CORES &&
+                                     projection->kind.engine == CLATTN_ENGINE_FUSED
+                                 ? cla_panels_staging(call, projection)
+                                 : NULL;
+    if (!link)
+        return NULL;
+    cla_request request = link->request;
+    request.form = (int32_t)(link->variant - link->operation->variants);
+    const cla_choice *choice = cla_resolve(call, &projection->chained, &cla_op_chain, request);
+    // It is ruled out, does not build or is wrong. Its stand-in is a launch for each link.
+    if (call->status == CLATTN_UNSUPPORTED) {
+        call->status = CLATTN_OK;
+        context->device.capabilities &= ~(unsigned)CLA_HOST_CORES;
+    }
+    return choice;
 }
 
-// Its arithmetic is that of the choice's own kernel, which has given its known answer.
-static const cla_kernel *kernel_for(cla_call *call, const cla_choice *choice)
+static void create_counters(cla_call *call, cla_chain *chain)
 {
-    char options[CLA_OPTIONS_SIZE];
-    cla_choice_options(call->context, choice, options);
-    cla_kernel *kernel =
-        cla_kernel_build(call, &cla_source_chain_cpu, choice->tile.lanes, 1, options);
-    if (kernel && !kernel->kept)
-        cla_kernel_keep(call, kernel);
-    return kernel;
+    static const i32 zeros[CHAIN_DRAWN(CHAIN_LINKS + 1)];
+    cl_mem *counters = &chain->buffers[CHAIN_BUFFER_COUNT];
+    if (!*counters && cla_ok(call))
+        *counters = cla_buffer_create(call, sizeof zeros, zeros, "a chain's counters");
 }
 
-void cla_chain_prepare(cla_call *call, cla_projection *projection)
+void cla_chain_prepare(cla_call *call, cla_chain *chain, cla_projection *projection)
 {
-    const cla_choice *choice = call->context->compiles_on_use ? NULL : chainable(call, projection);
-    if (choice)
-        kernel_for(call, choice);
+    if (!call->context->compiles_on_use && choose(call, projection))
+        create_counters(call, chain);
 }
 
 // A view's place in the chain's buffers; CHAIN_BUFFER_COUNT if they are full.
@@ -83,33 +88,45 @@ static bool add_link(cla_call *call, cla_chain *chain, const cla_projection *pro
     return true;
 }
 
-void cla_chain_project(cla_call *call, cla_chain *chain, cla_projection *projection,
-                       const cla_view *x, const cla_norm *norm, const cla_results *results)
+void cla_chain_link(cla_call *call, cla_chain *chain, const cla_projection *projection,
+                    const cla_view *x, const cla_norm *norm, const cla_results *results)
 {
-    const cla_choice *choice =
-        cla_elements(x->shape) == x->shape[3] ? chainable(call, projection) : NULL;
-    if (choice != chain->choice || chain->params.count == CHAIN_LINKS)
+    if (chain->params.count == CHAIN_LINKS)
         cla_chain_flush(call, chain);
-    if (!choice) {
-        cla_project_fused(call, projection, x, norm, results);
-        return;
-    }
-    chain->choice = choice;
     while (!add_link(call, chain, projection, x, norm ? norm : &(cla_norm){NORM_NONE}, results))
         cla_chain_flush(call, chain);
 }
 
+static bool is_one_row(const cla_view *view)
+{
+    return !cla_present(view) ||
+           (cla_elements(view->shape) == view->shape[3] && cla_is_packed(view));
+}
+
+void cla_chain_project(cla_call *call, cla_chain *chain, cla_projection *projection,
+                       const cla_view *x, const cla_norm *norm, const cla_results *results)
+{
+    const bool suits = is_one_row(x) && is_one_row(&results->out) && is_one_row(&results->factor) &&
+                       is_one_row(&results->residual);
+    const cla_choice *choice = suits ? choose(call, projection) : NULL;
+    if (choice != chain->choice)
+        cla_chain_flush(call, chain);
+    chain->choice = choice;
+    if (!choice) {
+        cla_project_fused(call, projection, x, norm, results);
+        return;
+    }
+    cla_use(call, cla_panels_staging(call, projection));
+    cla_chain_link(call, chain, projection, x, norm, results);
+}
+
 void cla_chain_flush(cla_call *call, cla_chain *chain)
 {
-    static const i32 zeros[CHAIN_DRAWN(CHAIN_LINKS + 1)];
-    cl_mem *counters = &chain->buffers[CHAIN_BUFFER_COUNT];
     if (chain->choice && chain->params.count > 0 && cla_ok(call)) {
-        if (!*counters)
-            *counters = cla_buffer_create(call, sizeof zeros, zeros, "a chain's counters");
+        create_counters(call, chain);
         const i32 workers = chain->params.workers = (i32)call->context->device.info.compute_units;
-        cla_use(call, chain->choice);
         cla_launch(call,
-                   &(cla_work){kernel_for(call, chain->choice), workers, chain->flops / workers,
+                   &(cla_work){cla_use(call, chain->choice), workers, chain->flops / workers,
                                CLA_PARAMS(chain->params), chain->buffers, sizeof chain->buffers});
     }
     for (int i = 0; i < chain->buffer_count; i++) {

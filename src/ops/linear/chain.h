@@ -6,7 +6,7 @@
 
 // A zeroed chain is empty. It keeps its buffers alive, so scratch memory may be rewound meanwhile.
 typedef struct {
-    const cla_choice *choice; // of the links
+    const cla_choice *choice; // of cla_op_chain
     chain_params params;
     cl_mem buffers[CHAIN_BUFFER_COUNT + 1]; // the last has the kernel's counters
     int buffer_count;
@@ -14,12 +14,16 @@ typedef struct {
 } cla_chain;
 
 // Builds the kernel that would chain this projection, if there is one.
-void cla_chain_prepare(cla_call *call, cla_projection *projection);
+void cla_chain_prepare(cla_call *call, cla_chain *chain, cla_projection *projection);
 
-// cla_project_fused(), now or later, on contiguous rows. Flush the chain before anything else is
+// cla_project_fused(), now or later. Flush the chain before anything else is
 // enqueued.
 void cla_chain_project(cla_call *call, cla_chain *chain, cla_projection *projection,
                        const cla_view *x, const cla_norm *norm, const cla_results *results);
+
+// Adds one contiguous row's projection for the chain's own choice.
+void cla_chain_link(cla_call *call, cla_chain *chain, const cla_projection *projection,
+                    const cla_view *x, const cla_norm *norm, const cla_results *results);
 
 // Enqueues what is waiting. After a failure, it only empties the chain.
 void cla_chain_flush(cla_call *call, cla_chain *chain);

@@ -27,6 +27,7 @@ typedef struct {
     cla_view weights;
     cla_view bias; // f32, padded to the step; zeros if there is none
     const cla_choice *kernels[2][CLA_ROW_CLASSES]; // resolved so far, for x of f32 and of that
+    const cla_choice *chained;                     // likewise; see chain.h
     bool shared;                                   // the weights are those of a clattn_weights
 } cla_projection;
 
