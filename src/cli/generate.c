@@ -53,8 +53,6 @@ static void run(session *cli, void *state)
 
 static clattn_sampling sampling_options(session *cli)
 {
-    needs(cli, "top-k", "temperature");
-    needs(cli, "top-p", "temperature");
     clattn_sampling sampling = {sizeof sampling};
     sampling.temperature = real_option(cli, "temperature", 0);
     sampling.top_k = integer_option(cli, "top-k", 0, 0, INT32_MAX);
