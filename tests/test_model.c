@@ -160,6 +160,37 @@ START_TEST(decoding_allocates_nothing_and_launches_little)
 }
 END_TEST
 
+// A single item takes the kernels for one row.
+static void classify(cla_trial *trial, const void *spec)
+{
+    enum { LABELS = 3, WIDTH = 44 };
+    cla_case_model *described = cla_describe_model(trial, spec);
+    float weight[LABELS * WIDTH], packed[LABELS], spread[2 * LABELS] = {0};
+    fill(weight, COUNT(weight), 1);
+    described->modules[0][CLATTN_ROLE_OUTPUT].tensors[0] = HOST(weight, LABELS, WIDTH);
+    described->desc.head = CLATTN_HEAD_CLASSIFIER;
+    clattn_model *model = create(described);
+    int32_t tokens[] = {3, 1, 4};
+    clattn_model_args args = {sizeof args, .tokens = INTEGERS(tokens, 1, 3),
+                              .out = HOST(packed, 1, LABELS)};
+    assert_ok(clattn_model_run(model, &args, NULL));
+    clattn_tensor host = HOST(spread, LABELS, 2), device;
+    assert_ok(clattn_tensor_upload(test_context(), &host, CLATTN_F32, &device));
+    args.out = clattn_tensor_transpose(clattn_tensor_narrow(device, 1, 0, 1), 0, 1);
+    assert_ok(clattn_model_run(model, &args, NULL));
+    assert_ok(clattn_copy(test_context(), &device, &host, NULL));
+    for (int i = 0; i < COUNT(spread); i++)
+        ck_assert_float_eq_tol(spread[i], i % 2 ? 0 : packed[i / 2], 1e-5F);
+    clattn_tensor_destroy(&device);
+    clattn_model_destroy(model);
+}
+
+START_TEST(a_classifier_writes_to_any_strides)
+{
+    assert_trial(classify, 1, encoder);
+}
+END_TEST
+
 static clattn_status fail_to_give(void *user, int32_t role, int64_t block, clattn_parameters *out)
 {
     (void)user, (void)role, (void)block, (void)out;
@@ -177,6 +208,17 @@ static void describe_badly(cla_trial *trial, const void *spec)
     assert_refused(CREATE(), "the down projection of block 1");
     *down = (clattn_tensor){0};
     assert_refused(CREATE(), "the down projection of block 1 is missing");
+    const clattn_scores refused[] = {{sizeof *refused, CLATTN_CAUSAL, .query_offset = 1},
+                                     {sizeof *refused, CLATTN_CAUSAL | CLATTN_UNIFORM_EMPTY_ROWS},
+                                     {sizeof *refused, CLATTN_CAUSAL, .softcap = -1}};
+    const char *const reasons[] = {"query_offset", "uniform", "soft"};
+    const clattn_scores *each[CLA_CASE_BLOCKS] = {0};
+    described->desc.scores = each;
+    for (int i = 0; i < COUNT(refused); i++) {
+        each[0] = &refused[i];
+        assert_refused(CREATE(), reasons[i]);
+    }
+    described->desc.scores = NULL;
     described->desc.heads = 3;
     assert_refused(CREATE(), "not 3 heads");
     described->desc.head = CLATTN_HEAD_CLASSIFIER;
@@ -226,5 +268,5 @@ void add_model_tests(TCase *group)
     ADD_TESTS(group, {models_agree_with_the_reference, COUNT(cases)},
               {a_reused_cache_changes_no_token, 2}, {generation_ends_stops_and_is_cancelled, 1},
               {decoding_allocates_nothing_and_launches_little, 1},
-              {bad_input_is_refused_by_name, 1});
+              {a_classifier_writes_to_any_strides, 1}, {bad_input_is_refused_by_name, 1});
 }

@@ -33,6 +33,24 @@ static void load_joint(cla_call *call, cla_module module,
     }
 }
 
+// What belongs to one call's rows, or depends on how a sequence is cut into steps, has no meaning
+// here.
+static void check_scores(cla_call *call, const cla_multihead *multihead, int64_t head_size)
+{
+    if (!cla_ok(call))
+        return;
+    const int mark = cla_scratch_mark(call);
+    const clattn_scores *options = &multihead->scores;
+    const cla_scores scores = cla_scores_bind(
+        call, options,
+        &(cla_sizes){1, multihead->heads, multihead->kv_heads, 1, 1, head_size, head_size});
+    cla_refuse_options(call, &scores, SCORE_ALL, "in a model");
+    cla_require(call, options->query_offset == 0, "query_offset cannot be used in a model");
+    cla_require(call, !(scores.params.flags & SCORE_SHAW),
+                "relative_keys and relative_values cannot be used in a model");
+    cla_scratch_rewind(call, mark);
+}
+
 static void create_heads(cla_call *call, cla_module module, int64_t kv_heads, int64_t head_size,
                          cla_multihead *multihead)
 {
@@ -59,6 +77,7 @@ static void create_heads(cla_call *call, cla_module module, int64_t kv_heads, in
                                   .epsilon = desc->epsilon,
                                   .plus_one = desc->flags & CLATTN_MODEL_NORM_PLUS_ONE},
             multihead);
+    check_scores(call, multihead, head_size);
     cla_release_norm(&q_norm);
     cla_release_norm(&k_norm);
 }

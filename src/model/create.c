@@ -165,8 +165,9 @@ static void build(cla_call *call, const clattn_model_desc *desc, clattn_model *m
     model->batch = cla_batch_create(call, model->pages);
     cla_look_up_prepare(call, NULL);
     cla_kernel_prepare(call, &cla_source_normalize_rows);
-    cla_kernel_prepare(call,
-                       desc->head == CLATTN_HEAD_LANGUAGE ? &cla_source_sample : &cla_source_pool);
+    cla_kernel_prepare(call, &cla_source_pool);
+    if (desc->head == CLATTN_HEAD_LANGUAGE)
+        cla_kernel_prepare(call, &cla_source_sample);
 }
 
 clattn_status clattn_model_create(clattn_context *context, const clattn_model_desc *desc,

@@ -88,8 +88,10 @@ static void choose(cla_call *call, const generation *g, int64_t step, const cla_
         cla_sample(call, &g->sampling, (uint64_t)step, &logits, &items, &tokens);
         cla_scratch_rewind(call, mark);
     }
-    cla_cl(call, clEnqueueReadBuffer, call->queue, g->device_chosen.buffer, CL_TRUE, 0,
+    // Unlike a blocking read, finishing finds a lost device.
+    cla_cl(call, clEnqueueReadBuffer, call->queue, g->device_chosen.buffer, CL_FALSE, 0,
            (size_t)g->active * sizeof *g->chosen, g->chosen, 0, NULL, NULL);
+    cla_finish(call);
 }
 
 static bool is_end(const generation *g, int32_t token)
@@ -162,9 +164,12 @@ static void take_steps(cla_call *call, generation *g)
         launched = (int64_t)stats->kernels_launched;
         hidden = decode(call, g);
     }
-    // A write that is still waiting would read freed rows.
+    // A transfer that is still waiting would use freed memory.
     if (!cla_ok(call))
         clFinish(call->queue);
+    // The cache may count keys that were never written.
+    if (!cla_ok(call) && call->status != CLATTN_CANCELLED)
+        cla_model_forget(g->model);
 }
 
 static void allocate(cla_call *call, generation *g, bool keeps_output)
