@@ -17,9 +17,7 @@ KERNEL accumulate(long first_group, ARGUMENTS(accumulate_params, ACCUMULATE_BUFF
                                           p.source.stride[3], width - i3);
         if (p.summed[3] != 1)
             sum = lane_sum(sum);
-        sum *= p.scale;
-        if (!p.overwrites)
-            sum += load_columns(&p.target, target, &at, column);
+        sum = sum * p.scale + load_columns(&p.target, target, &at, column);
         store_columns(&p.target, target, &at, column, sum);
     }
 }

@@ -26,7 +26,7 @@ typedef struct {
     view_params source, target;
     i64 summed[4]; // the source's size where the target's is 1, else 1
     float scale;
-    i32 overwrites; // instead of adding
+    i32 unused;
 } accumulate_params;
 #define ACCUMULATE_BUFFERS(X) X(const void, source) X(void, target)
 HOST_BUFFERS(accumulate_buffers, ACCUMULATE_BUFFERS)

@@ -73,29 +73,16 @@ cla_view cla_zeroed_sum(cla_call *call, const cla_view *view)
     return sum;
 }
 
-static void sum_into(cla_call *call, const cla_view *source, float scale, const cla_view *target,
-                     bool overwrites)
+void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target)
 {
-    accumulate_params params = {.source = cla_view_params(source),
-                                .target = cla_view_params(target),
-                                .scale = scale,
-                                .overwrites = overwrites};
+    accumulate_params params = {
+        .source = cla_view_params(source), .target = cla_view_params(target), .scale = scale};
     for (int axis = 0; axis < 4; axis++)
         params.summed[axis] = target->shape[axis] == 1 ? source->shape[axis] : 1;
     cla_launch_grid(call, &params.grid, target->shape,
                     (cla_work){cla_kernel_plain(call, &cla_source_accumulate), CLA_PARAMS(params),
                                CLA_BUFFERS(accumulate_buffers, .source = source->buffer,
                                            .target = target->buffer)});
-}
-
-void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target)
-{
-    sum_into(call, source, scale, target, false);
-}
-
-void cla_sum(cla_call *call, const cla_view *source, const cla_view *target)
-{
-    sum_into(call, source, 1, target, true);
 }
 
 cla_view cla_padded_copy(cla_call *call, const cla_view *view, int64_t rows, int64_t columns)

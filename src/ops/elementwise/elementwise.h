@@ -28,9 +28,6 @@ cla_view cla_zeroed_sum(cla_call *call, const cla_view *view);
 // target += scale * source, summed over the axes where the target has size 1.
 void cla_accumulate(cla_call *call, const cla_view *source, float scale, const cla_view *target);
 
-// target = source, summed likewise.
-void cla_sum(cla_call *call, const cla_view *source, const cla_view *target);
-
 // A packed f32 copy in scratch memory, with its last two axes padded with zeros.
 cla_view cla_padded_copy(cla_call *call, const cla_view *view, int64_t rows, int64_t columns);
 
