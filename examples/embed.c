@@ -68,7 +68,7 @@ int main(int count, char **words)
     clattn_model *model = NULL;
     clattn_model_info info = {sizeof info};
     check(clattn_model_load(context, words[1], NULL, &model));
-    check(clattn_model_get_info(model, &info));
+    check(clattn_model_describe(model, &info));
 
     const size_t row_bytes = (size_t)info.width * sizeof(float);
     cl_mem states = new_buffer(context, (size_t)tokens * row_bytes, NULL),

@@ -6,7 +6,7 @@ int main(int count, char **words)
 {
     const int32_t tokens[] = {101, 7592, 2088, 102}; // "hello world"
     float embedding[384] = {0};
-    clattn_model_args args = {sizeof args, CLATTN_POOL_UNIT_LENGTH, CLATTN_POOL_MEAN};
+    clattn_model_args args = {sizeof args, CLATTN_RUN_UNIT_LENGTH, .pooling = CLATTN_POOL_MEAN};
     args.tokens = clattn_host_tensor(tokens, CLATTN_I32, CLATTN_SHAPE(4));
     args.out = clattn_host_tensor(embedding, CLATTN_F32, CLATTN_SHAPE(384));
 

@@ -71,7 +71,7 @@ static void apply_padding(run *state, const step *self, const clattn_attention_a
     for (int64_t i = 0; bias.host && i < items * rows * keys; i++)
         if (!is_visible(&mask, items, i / keys / rows, i / keys % rows, i % keys))
             ((float *)bias.host)[i] = filter;
-    scores->bias = scores->bias.rank ? combine(state, (tensor){bias}, CLATTN_ADD,
+    scores->bias = scores->bias.rank ? combine(state, (tensor){bias}, CLATTN_OP_ADD,
                                                (tensor){scores->bias}, CLATTN_IDENTITY, NULL)
                                            .view
                                      : bias;
@@ -175,7 +175,7 @@ void translate_packed_attention(node *from)
           *bias = node_input(from, 2, FLOATS | IF_GIVEN);
     value *projected = add_linear(from, x, node_input(from, 1, FLOATS | CONSTANT), true, NULL);
     if (bias)
-        projected = add_elementwise(from, projected, CLATTN_ADD, bias, CLATTN_IDENTITY, NULL);
+        projected = add_elementwise(from, projected, CLATTN_OP_ADD, bias, CLATTN_IDENTITY, NULL);
     step *made = add_microsoft_attention(from, 3);
     made->in[IN_Q] = projected;
     int64_t *widths = made->attention.widths;
@@ -202,7 +202,7 @@ static void add_biases(node *from, value *parts[3], const value *bias)
     const int count = parts[1]->rank == 3 ? 3 : 1;
     for (int i = 0; i < count; i++) {
         value *own = node_slice(from, bias, i * width, i < 2 ? width : all - 2 * width);
-        parts[i] = add_elementwise(from, parts[i], CLATTN_ADD, own, CLATTN_IDENTITY, NULL);
+        parts[i] = add_elementwise(from, parts[i], CLATTN_OP_ADD, own, CLATTN_IDENTITY, NULL);
     }
 }
 

@@ -269,7 +269,7 @@ void table_decode(job *work, device *target, const code_table *table, clattn_ten
         const clattn_embed_args part = {.ids = ids,
                                         .table = scaling ? table->scales : table->zero_points};
         tensor each = look_up(work, target, part, blocks);
-        args.operation = scaling ? CLATTN_MULTIPLY : CLATTN_SUBTRACT;
+        args.operation = scaling ? CLATTN_OP_MULTIPLY : CLATTN_OP_SUBTRACT;
         args.b = in_blocks(each.view, blocks, blocks, 1);
         args.out = scaling ? in_blocks(out, out.shape[1], blocks, size) : args.a;
         CALL(work, clattn_elementwise(device_context(target), &args, NULL));

@@ -58,13 +58,13 @@ void translate_binary(node *from)
 void translate_biased_activation(node *from)
 {
     value *x = node_input(from, 0, FLOATS), *bias = node_input(from, 1, FLOATS | IF_GIVEN);
-    add_elementwise(from, x, CLATTN_ADD, bias, from->variant, node_output(from, 0));
+    add_elementwise(from, x, CLATTN_OP_ADD, bias, from->variant, node_output(from, 0));
 }
 
 void translate_activation(node *from)
 {
     value *x = node_input(from, 0, FLOATS);
-    add_elementwise(from, x, CLATTN_ADD, NULL, from->variant, node_output(from, 0));
+    add_elementwise(from, x, CLATTN_OP_ADD, NULL, from->variant, node_output(from, 0));
 }
 
 void translate_gelu(node *from)
@@ -79,8 +79,8 @@ static void run_quick_gelu(run *state, const step *self)
 {
     const tensor x = *run_read(state, self->in[IN_A]),
                  alpha = {clattn_host_tensor(&self->alpha, CLATTN_F32, CLATTN_SHAPE(1)), true};
-    const tensor gate = combine(state, x, CLATTN_MULTIPLY, alpha, CLATTN_SIGMOID, NULL);
-    combine(state, x, CLATTN_MULTIPLY, gate, CLATTN_IDENTITY, self->out[0]);
+    const tensor gate = combine(state, x, CLATTN_OP_MULTIPLY, alpha, CLATTN_SIGMOID, NULL);
+    combine(state, x, CLATTN_OP_MULTIPLY, gate, CLATTN_IDENTITY, self->out[0]);
 }
 
 void translate_quick_gelu(node *from)

@@ -148,9 +148,9 @@ void translate_embed_normalization(node *from)
         node_input(from, 5, FLOATS), node_input(from, 6, FLOATS)};
     if (segments) {
         value *rows = add_lookup(from, segments, node_input(from, 4, table), NULL)->out[0];
-        inputs[0] = add_elementwise(from, inputs[0], CLATTN_ADD, rows, CLATTN_IDENTITY, NULL);
+        inputs[0] = add_elementwise(from, inputs[0], CLATTN_OP_ADD, rows, CLATTN_IDENTITY, NULL);
     }
-    add_normalization(from, CLATTN_LAYER_NORM, inputs, 1e-12F, node_output_if_read(from, 2));
+    add_normalization(from, CLATTN_NORM_LAYER, inputs, 1e-12F, node_output_if_read(from, 2));
     node_integer(from, "mask_index_type", 0); // it only guides shape inference
     value *lengths = node_output_if_read(from, 1);
     if (lengths)

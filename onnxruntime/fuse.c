@@ -25,13 +25,13 @@ static step *sole_source(const value *input, const step_kind *kind)
 // x * sigmoid(x)
 static void fuse_silu(program *code, step *product)
 {
-    for (int side = 0; side < 2 && product->operation == CLATTN_MULTIPLY; side++) {
+    for (int side = 0; side < 2 && product->operation == CLATTN_OP_MULTIPLY; side++) {
         step *gate = sole_source(product->in[side], &elementwise_step);
         if (gate && gate->activation == CLATTN_SIGMOID && !gate->in[IN_B] &&
             gate->in[IN_A] == product->in[!side]) {
             product->in[IN_A] = gate->in[IN_A];
             product->in[IN_B] = NULL;
-            product->operation = CLATTN_ADD;
+            product->operation = CLATTN_OP_ADD;
             product->activation = CLATTN_SILU;
             remove_step(code, gate);
         }
@@ -49,7 +49,7 @@ static bool is_bias(const value *addend, const step *linear)
 // The product's kernel adds a bias, activates, multiplies and adds, in that order.
 static bool absorb(step *linear, const step *next, value *other)
 {
-    const bool adds = next->operation == CLATTN_ADD,
+    const bool adds = next->operation == CLATTN_OP_ADD,
                unscaled = !linear->in[IN_FACTOR] && !linear->in[IN_RESIDUAL],
                plain = unscaled && linear->activation == CLATTN_IDENTITY;
     if (plain && (!other || (adds && !linear->matrices[0].bias && is_bias(other, linear)))) {
@@ -58,7 +58,7 @@ static bool absorb(step *linear, const step *next, value *other)
         return true;
     }
     if (!other || next->activation != CLATTN_IDENTITY ||
-        !(adds ? !linear->in[IN_RESIDUAL] : next->operation == CLATTN_MULTIPLY && unscaled))
+        !(adds ? !linear->in[IN_RESIDUAL] : next->operation == CLATTN_OP_MULTIPLY && unscaled))
         return false;
     linear->in[adds ? IN_RESIDUAL : IN_FACTOR] = other;
     return true;

@@ -23,11 +23,11 @@ static void run_unfused(run *state, const step *self, clattn_linear_args args, c
     args.out = result.view;
     CALL(state->work, clattn_linear_apply(self->linear, &args, NULL));
     if (self->in[IN_FACTOR])
-        result = combine(state, result, CLATTN_MULTIPLY, *run_read(state, self->in[IN_FACTOR]),
+        result = combine(state, result, CLATTN_OP_MULTIPLY, *run_read(state, self->in[IN_FACTOR]),
                          CLATTN_IDENTITY, self->in[IN_RESIDUAL] ? NULL : self->out[0]);
     if (self->in[IN_RESIDUAL])
-        combine(state, result, CLATTN_ADD, *run_read(state, self->in[IN_RESIDUAL]), CLATTN_IDENTITY,
-                self->out[0]);
+        combine(state, result, CLATTN_OP_ADD, *run_read(state, self->in[IN_RESIDUAL]),
+                CLATTN_IDENTITY, self->out[0]);
 }
 
 static void run_linear(run *state, const step *self)
@@ -88,7 +88,7 @@ void translate_gemm(node *from)
     value *product =
         add_linear(from, x, weight, !node_integer(from, "transB", 0), bias ? NULL : out);
     if (bias)
-        add_elementwise(from, product, CLATTN_ADD, bias, CLATTN_IDENTITY, out);
+        add_elementwise(from, product, CLATTN_OP_ADD, bias, CLATTN_IDENTITY, out);
 }
 
 void translate_matmul_nbits(node *from)
@@ -115,5 +115,5 @@ void translate_matmul_nbits(node *from)
     if (math == MATH_AUTO && accuracy == ACCURACY_INT8)
         made->math = CLATTN_MATH_FAST;
     if (bias)
-        add_elementwise(from, made->out[0], CLATTN_ADD, bias, CLATTN_IDENTITY, out);
+        add_elementwise(from, made->out[0], CLATTN_OP_ADD, bias, CLATTN_IDENTITY, out);
 }

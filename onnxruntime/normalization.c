@@ -69,12 +69,12 @@ void translate_normalization(node *from)
 
 void translate_skip_normalization(node *from)
 {
-    const bool shifts = from->variant == CLATTN_LAYER_NORM;
+    const bool shifts = from->variant == CLATTN_NORM_LAYER;
     value *inputs[4] = {node_input(from, 0, FLOATS | FEW_AXES),
                         node_input(from, 1, FLOATS | FEW_AXES), node_input(from, 2, FLOATS),
                         shifts ? node_input(from, 3, FLOATS | IF_GIVEN) : NULL};
     value *bias = node_input(from, shifts ? 4 : 3, FLOATS | IF_GIVEN);
     if (bias)
-        inputs[0] = add_elementwise(from, inputs[0], CLATTN_ADD, bias, CLATTN_IDENTITY, NULL);
+        inputs[0] = add_elementwise(from, inputs[0], CLATTN_OP_ADD, bias, CLATTN_IDENTITY, NULL);
     add_normalization(from, from->variant, inputs, 1e-12F, node_output_if_read(from, 3));
 }

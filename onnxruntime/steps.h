@@ -15,7 +15,7 @@ value *add_elementwise(node *from, value *a, int32_t operation, value *b, int32_
 tensor combine(run *state, tensor a, int32_t operation, tensor b, int32_t activation,
                const value *output);
 
-void translate_binary(node *from);     // the variant is a clattn_operation
+void translate_binary(node *from);     // the variant is a clattn_binary_op
 void translate_activation(node *from); // the variant is a clattn_activation
 void translate_gelu(node *from);
 void translate_biased_activation(node *from);

@@ -147,7 +147,7 @@ static clattn_status take_step(clattn_layer *layer, clattn_paged_cache *cache, p
         return clattn_layer_restore_sequence(layer, cache, step->sequence, walk->saved,
                                              walk->saved_size);
     default:
-        return clattn_paged_cache_free(cache, step->sequence);
+        return clattn_paged_cache_clear(cache, step->sequence);
     }
 }
 
@@ -180,7 +180,7 @@ clattn_status take_walk(clattn_layer *layer, paged_walk *walk, const char **wron
     }
     clattn_paged_cache_info info = {sizeof info};
     for (int64_t s = 0; cache && s < SEQUENCES; s++)
-        clattn_paged_cache_free(cache, s);
+        clattn_paged_cache_clear(cache, s);
     if (cache && (clattn_paged_cache_describe(cache, &info) != CLATTN_OK || info.used_pages != 0))
         *wrong = "pages are still in use after every sequence was freed";
     clattn_paged_cache_destroy(cache);

@@ -33,7 +33,7 @@ START_TEST(norms_add_their_residual_first)
         expected[i] = sum[i] = x[i] + residual[i];
     }
     for (int64_t r = 0; r < ROWS; r++)
-        normalize_row(expected + r * width, width, _i % 2 == CLATTN_LAYER_NORM, weight, bias);
+        normalize_row(expected + r * width, width, _i % 2 == CLATTN_NORM_LAYER, weight, bias);
     const clattn_tensor in = HOST(x, ROWS, width), added = HOST(residual, ROWS, width);
     clattn_normalize_args args = {
         sizeof args,       0,     _i % 2, 0.01F, in, added, HOST(weight, width),

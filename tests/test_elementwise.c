@@ -33,7 +33,7 @@ START_TEST(one_operand_is_activated_in_place)
     clattn_tensor halves;
     assert_ok(clattn_tensor_upload(test_context(), &host, CLATTN_F16, &halves));
     const clattn_tensor columns = clattn_tensor_transpose(halves, 0, 1);
-    const clattn_elementwise_args args = {sizeof args, .operation = CLATTN_MULTIPLY,
+    const clattn_elementwise_args args = {sizeof args, .operation = CLATTN_OP_MULTIPLY,
                                           .activation = CLATTN_RELU, .a = columns, .out = columns};
     assert_ok(clattn_elementwise(test_context(), &args, NULL));
     assert_ok(clattn_copy(test_context(), &halves, &host, NULL));
@@ -49,8 +49,8 @@ START_TEST(bad_operands_are_refused)
     assert_refused(clattn_elementwise(test_context(), &args, NULL), "b has shape [2], which");
     args.b = HOST(in, 1);
     args.operation = 4;
-    assert_refused(clattn_elementwise(test_context(), &args, NULL), "no clattn_operation");
-    args.operation = CLATTN_ADD;
+    assert_refused(clattn_elementwise(test_context(), &args, NULL), "no clattn_binary_op");
+    args.operation = CLATTN_OP_ADD;
     args.out.shape[0] = 0;
     assert_ok(clattn_elementwise(test_context(), &args, NULL));
 }

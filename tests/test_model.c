@@ -146,7 +146,7 @@ static void count_decoding(cla_trial *trial, const void *spec)
     }
     ck_assert_uint_eq(buffers[0], buffers[1]);
     clattn_model_info info = {sizeof info};
-    assert_ok(clattn_model_get_info(model, &info));
+    assert_ok(clattn_model_describe(model, &info));
     // The look-up, the head and sampling are outside the blocks.
     if (test_engine() == CLATTN_ENGINE_FUSED)
         ck_assert_int_le(info.step_launches, 8 * CLA_CASE_BLOCKS + 4);

@@ -168,7 +168,7 @@ START_TEST(forks_share_pages_until_they_write)
     args.sequences = (int64_t[]){9, 0};
     assert_ok(clattn_layer_run(layer, &args, NULL, NULL));
     ck_assert_int_eq(info_of(cache).used_pages, 6);
-    assert_ok(clattn_paged_cache_free(cache, 0));
+    assert_ok(clattn_paged_cache_clear(cache, 0));
     ck_assert_int_eq(info_of(cache).used_pages, 5);
     assert_ok(clattn_paged_cache_truncate(cache, 9, L - 2));
     assert_ok(feed(layer, cache, 9, L - 2, 2));

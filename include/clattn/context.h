@@ -98,6 +98,11 @@ typedef struct clattn_context_stats {
  * returns when that output is written. On an out-of-order queue, barriers keep a call's commands in
  * order, so the call also waits for whatever was enqueued before it.
  *
+ * Some calls must read device memory to plan their work, and so wait for the queue and the wait
+ * list: clattn_model_generate(), clattn_model_run() with its integers on the device, and attention
+ * over packed sequences whose starts are on the device may. Give them no event that you complete
+ * later.
+ *
  * A long backlog can make a GPU's driver cancel work or freeze the screen. So on a GPU a call may
  * wait until only a fraction of a second of the library's own work is ahead. It never does, without
  * CLATTN_CONTEXT_BOUND_QUEUE, once the application has given a queue or a wait list or has called

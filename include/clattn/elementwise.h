@@ -7,18 +7,18 @@
 #include "linear.h"
 
 /** What combines two elements. */
-typedef enum clattn_operation {
-    CLATTN_ADD = 0,      /**< `a + b` */
-    CLATTN_SUBTRACT = 1, /**< `a - b` */
-    CLATTN_MULTIPLY = 2, /**< `a * b` */
-    CLATTN_DIVIDE = 3    /**< `a / b` */
-} clattn_operation;
+typedef enum clattn_binary_op {
+    CLATTN_OP_ADD = 0,      /**< `a + b` */
+    CLATTN_OP_SUBTRACT = 1, /**< `a - b` */
+    CLATTN_OP_MULTIPLY = 2, /**< `a * b` */
+    CLATTN_OP_DIVIDE = 3    /**< `a / b` */
+} clattn_binary_op;
 
 /** Arguments of clattn_elementwise(). Each tensor may have any float type and any strides. */
 typedef struct clattn_elementwise_args {
     uint32_t struct_size; /**< `sizeof(clattn_elementwise_args)` */
     uint32_t flags;       /**< Zero. */
-    int32_t operation;    /**< A clattn_operation. */
+    int32_t operation;    /**< A clattn_binary_op. */
     int32_t activation;   /**< A clattn_activation. */
     clattn_tensor a;      /**< Broadcast to the shape of `out`, as NumPy does. */
     clattn_tensor b;      /**< Likewise. Without it, `a` is only activated. */

@@ -45,7 +45,7 @@ typedef struct clattn_layer_weights {
 
 /** Flags of clattn_layer_desc. */
 enum clattn_layer_desc_flags {
-    CLATTN_LAYER_NORM_PLUS_ONE = 1 /**< The norms multiply by `1 + weight`, as Gemma's do. */
+    CLATTN_LAYER_QK_NORM_PLUS_ONE = 1 /**< The norms multiply by `1 + weight`, as Gemma's do. */
 };
 
 /** How to create a layer. */

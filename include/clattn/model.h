@@ -53,7 +53,7 @@ typedef enum clattn_role {
 
 /** A module's parameters. Give `weight`, or for a matrix `blocks` with its type and sizes. */
 typedef struct clattn_parameters {
-    uint32_t struct_size; /**< Set by the library. Write nothing past it. */
+    uint32_t struct_size; /**< Set by the library. Write no more bytes than this. */
     int32_t block_dtype;  /**< A clattn_dtype of blocks. */
     clattn_tensor weight; /**< Of any float type and strides. */
     clattn_tensor bias;   /**< Optional; likewise. */
@@ -69,7 +69,7 @@ typedef struct clattn_parameters {
  * last until the next call, or the end of clattn_model_create(). A module may be asked for twice.
  *
  * To fail, call clattn_set_last_error() and return a status; clattn_model_create() passes both on.
- * It must not use the context. */
+ * It must use neither the context nor anything made from it. */
 typedef clattn_status (*clattn_parameters_fn)(void *user, int32_t role, int64_t block,
                                               clattn_parameters *parameters);
 
@@ -102,13 +102,14 @@ typedef struct clattn_model_desc {
     int32_t norm;              /**< The clattn_norm of all but q and k. */
     int32_t activation;        /**< The MLP's clattn_activation. */
     int32_t pooler_activation; /**< The pooler's. */
-    float epsilon;             /**< Of every norm. */
+    float epsilon;             /**< Of every norm; there is no default. */
     float embedding_scale;     /**< Multiplies the token embedding. Default 1. */
     float logit_softcap;       /**< `softcap * tanh(logit / softcap)`. Default: none. */
     uint32_t reserved;         /**< Zero. */
     const int32_t *end_tokens; /**< Each of them ends a generated sequence. */
     /** NULL, or for each block its options or NULL: scale, causality, windows, soft cap, ALiBi,
-     * T5's table and sinks. A model whose blocks are all causal is a decoder. */
+     * T5's table and sinks; the rest are refused. A model whose blocks are all causal is a decoder.
+     */
     const clattn_scores *const *scores;
     const clattn_rotary *const *rotary; /**< Likewise. */
     clattn_parameters_fn parameters;    /**< Called only during clattn_model_create(). */
@@ -160,18 +161,23 @@ typedef struct clattn_model_info {
 } clattn_model_info;
 
 /** Describes the model. */
-CLATTN_API clattn_status clattn_model_get_info(clattn_model *model, clattn_model_info *info);
+CLATTN_API clattn_status clattn_model_describe(clattn_model *model, clattn_model_info *info);
 
 /** Hears how many of a call's `total` tokens have been enqueued. Return non-zero to end the call
- * with CLATTN_CANCELLED. It must not use the context. */
+ * with CLATTN_CANCELLED. It must use neither the context nor anything made from it. */
 typedef int (*clattn_model_progress_fn)(void *user, int64_t done, int64_t total);
+
+/** Flags of clattn_model_args. */
+enum clattn_run_flags {
+    CLATTN_RUN_UNIT_LENGTH = 1 /**< Divide each pooled result by its Euclidean length. */
+};
 
 /** Arguments of clattn_model_run(). The host plans the batch, so `tokens`, `mask` and `type_ids`
  * are read back if they are on the device. Without their `B` axis the tensors are a batch of one.
  */
 typedef struct clattn_model_args {
     uint32_t struct_size; /**< `sizeof(clattn_model_args)` */
-    uint32_t flags;       /**< clattn_pool_flags */
+    uint32_t flags;       /**< clattn_run_flags */
     int32_t pooling;      /**< A clattn_pooling of the last hidden state, in place of the head. */
     uint32_t reserved;    /**< Zero. */
     int64_t step;         /**< Feed a decoder this many tokens of each item at a time. */
@@ -187,12 +193,13 @@ typedef struct clattn_model_args {
     void *user;                        /**< Passed to `progress`. */
 } clattn_model_args;
 
-/** Runs the model on whole sequences. */
+/** Runs the model on whole sequences. A decoder forgets what its last generation cached. */
 CLATTN_API clattn_status clattn_model_run(clattn_model *model, const clattn_model_args *args,
                                           const clattn_sync *sync);
 
 /** Receives new token number `step` of each item, -1 for one that has ended. Return non-zero to end
- * the generation there, which is no failure. It must not use the context. */
+ * the generation there, which is no failure. It must use neither the context nor anything made from
+ * it. */
 typedef int (*clattn_tokens_fn)(void *user, int64_t step, const int32_t *tokens, int64_t items);
 
 /** Flags of clattn_generate_args. */
@@ -218,7 +225,9 @@ typedef struct clattn_generate_args {
     void *user;                        /**< Passed to both. */
 } clattn_generate_args;
 
-/** Continues prompts with a decoder that has a language head. Returns after the last token. */
+/** Continues prompts with a decoder that has a language head. Returns after the last token, and
+ * other calls on the context wait until then. Cache for all `max_tokens` is taken at the start, and
+ * the model keeps that memory for later calls. */
 CLATTN_API clattn_status clattn_model_generate(clattn_model *model,
                                                const clattn_generate_args *args,
                                                const clattn_sync *sync);

@@ -63,11 +63,12 @@ CLATTN_API clattn_status clattn_paged_cache_fork(clattn_paged_cache *cache, int6
                                                  int64_t target);
 
 /** Shortens a sequence to `length` tokens. That is refused if a window has dropped tokens that the
- * sequence would see again. The tokens of its last run can always be taken back. */
+ * sequence would see again. The tokens of its last run can always be taken back; a run that
+ * fails after its checks counts as the last. */
 CLATTN_API clattn_status clattn_paged_cache_truncate(clattn_paged_cache *cache, int64_t sequence,
                                                      int64_t length);
 
 /** Empties a sequence, and gives the pool back the pages that no other has. */
-CLATTN_API clattn_status clattn_paged_cache_free(clattn_paged_cache *cache, int64_t sequence);
+CLATTN_API clattn_status clattn_paged_cache_clear(clattn_paged_cache *cache, int64_t sequence);
 
 #endif

@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 #define CLATTN_VERSION_MAJOR 0 /**< Stays the same as long as older programs keep working. */
-#define CLATTN_VERSION_MINOR 1 /**< Grows with new features. */
+#define CLATTN_VERSION_MINOR 2 /**< Grows with new features. */
 #define CLATTN_VERSION_PATCH 0 /**< Grows with fixes. */
 
 /** @cond */
@@ -53,7 +53,7 @@ typedef enum clattn_status {
     CLATTN_CANCELLED = 12        /**< A callback of the application ended the call. */
 } clattn_status;
 
-/** The version of the library that is loaded, such as "0.1.0". */
+/** The version of the library that is loaded, such as "0.2.0". */
 CLATTN_API const char *clattn_version(void);
 
 /** A short fixed description of `status`, such as "out of memory". */

@@ -52,9 +52,9 @@ typedef struct clattn_layer_grads {
     clattn_tensor value;  /**< Only if the run has a `value`. */
 } clattn_layer_grads;
 
-/** The backward pass of clattn_layer_run(), without a KV cache. It computes the layer's inner
- * activations again, so nothing is kept between the passes and the outputs in `args` are not read.
- * `weight_grads` and `score_grads` may be NULL. */
+/** The backward pass of clattn_layer_run(), without a KV cache or norms of q and k. It computes the
+ * layer's inner activations again, so nothing is kept between the passes and the outputs in `args`
+ * are not read. `weight_grads` and `score_grads` may be NULL. */
 CLATTN_API clattn_status clattn_layer_backward(clattn_layer *layer, const clattn_layer_args *args,
                                                const clattn_scores *scores,
                                                const clattn_layer_grads *grads,

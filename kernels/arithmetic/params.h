@@ -4,7 +4,7 @@
 
 #include "../common/params.h"
 
-// As clattn_operation.
+// As clattn_binary_op.
 enum { OPERATION_ADD, OPERATION_SUBTRACT, OPERATION_MULTIPLY, OPERATION_DIVIDE };
 
 typedef struct {

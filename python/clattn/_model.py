@@ -118,7 +118,7 @@ class Model:
         normalize: bool = False,
     ) -> Any:
         """[B, width]: the "mean", "cls" or "last" of the real tokens' last hidden state."""
-        flags = c.POOL_UNIT_LENGTH if normalize else 0
+        flags = c.RUN_UNIT_LENGTH if normalize else 0
         pooling = choose("pool", pool, _POOLINGS)
         return self._run(tokens, mask, type_ids, pooling=pooling, flags=flags)
 
@@ -204,7 +204,10 @@ class Model:
         ignore_eos: bool = False,
         reuse_cache: bool = False,
     ) -> Generator[int, None, None]:
-        """As generate() for one prompt [L], token by token. Closing the iterator ends the work."""
+        """As generate() for one prompt [L], token by token. Closing the iterator ends the work.
+
+        Until then, other calls into clattn wait.
+        """
         ids = _integers(tokens, "tokens")[0]
         if ids.ndim != 1:
             raise ValueError(f"tokens has shape {ids.shape}; expected one prompt, [L]")

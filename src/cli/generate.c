@@ -74,7 +74,7 @@ static void report_times(session *cli, const generate_job *job)
     json_object_set_new(report(cli), "prefill_ms", json_real(prefill));
     json_object_set_new(report(cli), "decode_ms", json_real(decode));
     clattn_model_info info = {sizeof info};
-    check(cli, clattn_model_get_info(job->model, &info), NULL);
+    check(cli, clattn_model_describe(job->model, &info), NULL);
     json_object_set_new(report(cli), "launches_per_token", json_integer(info.step_launches));
     if (first && !given(cli, "json"))
         printf("first token after %.3f ms, and %" PRId64 " more in %.3f ms\n", prefill,

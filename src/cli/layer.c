@@ -87,7 +87,7 @@ static void run(session *cli, void *state)
     if (job->args.cache)
         check(cli, clattn_kv_cache_reset(job->args.cache, NULL), NULL);
     for (int64_t item = 0; job->args.paged_cache && item < job->batch; item++)
-        check(cli, clattn_paged_cache_free(job->args.paged_cache, item), NULL);
+        check(cli, clattn_paged_cache_clear(job->args.paged_cache, item), NULL);
     if (!job->step) {
         check(cli, clattn_layer_run(job->layer, &job->args, &job->scores, NULL), NULL);
         if (job->grads.out.rank != 0)

@@ -61,14 +61,14 @@ loaded_model load_model(session *cli)
     at_finish(cli, release_model, loaded.model);
     check(cli, clattn_context_finish(context(cli)), NULL);
     json_object_set_new(report(cli), "load_ms", json_real(1e3 * (cla_seconds() - start)));
-    check(cli, clattn_model_get_info(loaded.model, &loaded.info), NULL);
+    check(cli, clattn_model_describe(loaded.model, &loaded.info), NULL);
     return loaded;
 }
 
 void report_model(session *cli, const loaded_model *loaded)
 {
     clattn_model_info info = {sizeof info};
-    check(cli, clattn_model_get_info(loaded->model, &info), NULL);
+    check(cli, clattn_model_describe(loaded->model, &info), NULL);
     json_object_set_new(report(cli), "weight_bytes", json_integer(info.weight_bytes));
     json_object_set_new(report(cli), "cache_bytes", json_integer(info.cache_bytes));
     report_device(cli, clattn_engine_name(info.engine));

@@ -40,7 +40,7 @@ void run_command(session *cli)
     static const clattn_pooling poolings[] = {CLATTN_POOL_MEAN, CLATTN_POOL_FIRST,
                                               CLATTN_POOL_LAST};
     needs(cli, "normalize", "pool");
-    run_job job = {.args = {sizeof job.args, given(cli, "normalize") ? CLATTN_POOL_UNIT_LENGTH : 0,
+    run_job job = {.args = {sizeof job.args, given(cli, "normalize") ? CLATTN_RUN_UNIT_LENGTH : 0,
                             .progress = note_progress}};
     clattn_model_args *args = &job.args;
     if (given(cli, "pool"))

@@ -92,7 +92,7 @@ static const cla_recipe gpt2 = {
     ROLE(ATTENTION_NORM) = "input_layernorm", ROLE(GATE) = (gate), ROLE(UP) = (up), \
     ROLE(DOWN) = "mlp.down_proj"
 #define LLAMA_SETTINGS \
-    .norm = CLATTN_RMS_NORM, .activation_key = "hidden_act", .activation = "silu", \
+    .norm = CLATTN_NORM_RMS, .activation_key = "hidden_act", .activation = "silu", \
     .epsilon_key = "rms_norm_eps"
 
 static const cla_recipe llama = {
@@ -113,7 +113,7 @@ static const cla_recipe gemma3 = {
      ROLE(ATTENTION_OUT_NORM) = "post_attention_layernorm",
      ROLE(MLP_NORM) = "pre_feedforward_layernorm",
      ROLE(MLP_OUT_NORM) = "post_feedforward_layernorm"},
-    .norm = CLATTN_RMS_NORM, .tied = true, .activation_key = "hidden_activation",
+    .norm = CLATTN_NORM_RMS, .tied = true, .activation_key = "hidden_activation",
     .activation = "gelu_pytorch_tanh", .epsilon_key = "rms_norm_eps", .epsilon = 1e-6};
 
 static const cla_recipe gguf = {

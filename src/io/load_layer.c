@@ -135,7 +135,7 @@ clattn_status clattn_checkpoint_load(clattn_checkpoint *checkpoint, size_t index
                                               .k_norm = tensors.norms[1]};
         if (settings.has_norms) {
             own.norm_epsilon = settings.epsilon;
-            own.flags |= settings.norms_plus_one ? CLATTN_LAYER_NORM_PLUS_ONE : 0;
+            own.flags |= settings.norms_plus_one ? CLATTN_LAYER_QK_NORM_PLUS_ONE : 0;
         }
         own.struct_size = sizeof own;
         own.scores = &scores;

@@ -138,7 +138,7 @@ static cla_multihead_desc derive_sizes(cla_call *call, const clattn_layer_desc *
                                 .q_norm = tensors->q_norm,
                                 .k_norm = tensors->k_norm,
                                 .epsilon = (float)desc->norm_epsilon,
-                                .plus_one = desc->flags & CLATTN_LAYER_NORM_PLUS_ONE};
+                                .plus_one = desc->flags & CLATTN_LAYER_QK_NORM_PLUS_ONE};
 }
 
 static void create_projections(cla_call *call, clattn_layer *layer, int32_t dtype,
@@ -189,7 +189,7 @@ static void check_weight_type(cla_call *call, int32_t dtype, const clattn_weight
 static void build(cla_call *call, const clattn_layer_desc *desc,
                   const clattn_layer_weights *weights, clattn_layer *layer)
 {
-    cla_known_flags(call, desc->flags, CLATTN_LAYER_NORM_PLUS_ONE, "desc->flags");
+    cla_known_flags(call, desc->flags, CLATTN_LAYER_QK_NORM_PLUS_ONE, "desc->flags");
     cla_expect_cache_type(call, desc->cache_dtype, "cache_dtype");
     cla_layer_tensors tensors = cla_layer_bind_weights(call, weights, CLA_IN);
     check_weight_type(call, desc->weight_dtype, tensors.packed);

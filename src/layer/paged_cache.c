@@ -153,7 +153,7 @@ clattn_status clattn_paged_cache_truncate(clattn_paged_cache *cache, int64_t seq
     return cla_unlock(&call);
 }
 
-clattn_status clattn_paged_cache_free(clattn_paged_cache *cache, int64_t sequence)
+clattn_status clattn_paged_cache_clear(clattn_paged_cache *cache, int64_t sequence)
 {
     return clattn_paged_cache_truncate(cache, sequence, 0);
 }

@@ -222,7 +222,7 @@ void clattn_model_destroy(clattn_model *model)
     free(model);
 }
 
-clattn_status clattn_model_get_info(clattn_model *model, clattn_model_info *info)
+clattn_status clattn_model_describe(clattn_model *model, clattn_model_info *info)
 {
     cla_call call = {0};
     if (!cla_given(&call, model) || !cla_lock(&call, model->context))

@@ -68,7 +68,7 @@ static void reduce_group(cla_call *call, cla_feed *feed, const clattn_model_args
     } else {
         // A single kept row is a sequence of one.
         const cla_pool_job job = {
-            args->pooling, args->flags & CLATTN_POOL_UNIT_LENGTH,
+            args->pooling, args->flags & CLATTN_RUN_UNIT_LENGTH,
             mean ? rows : cla_permute(rows, CLA_ORDER(0, 2, 1, 3)),
             .starts = mean ? upload_starts(call, starts, count) : (cla_view){0}, .out = *out};
         cla_pool(call, &job);
@@ -147,7 +147,9 @@ clattn_status clattn_model_run(clattn_model *model, const clattn_model_args *arg
     cla_call call;
     clattn_model_args own;
     if (!cla_begin_on(&call, model, sync) || !cla_read(&call, args, &own) ||
-        !cla_expect_pooling(&call, own.pooling, own.flags) ||
+        !cla_known_flags(&call, own.flags, CLATTN_RUN_UNIT_LENGTH, "args->flags") ||
+        !cla_expect_pooling(&call, own.pooling,
+                            own.flags & CLATTN_RUN_UNIT_LENGTH ? CLATTN_POOL_UNIT_LENGTH : 0) ||
         !cla_known_flags(&call, own.reserved, 0, "args->reserved") ||
         !cla_require(&call, own.step >= 0, "step is %" PRId64 "; it must not be negative",
                      own.step) ||

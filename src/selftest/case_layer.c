@@ -128,7 +128,7 @@ static void create_layer(cla_trial *trial, cla_layer_state *state)
     if (spec->norms)
         add_norms(trial, state);
     const clattn_layer_desc desc = {sizeof desc,
-                                    spec->plus_one ? CLATTN_LAYER_NORM_PLUS_ONE : 0,
+                                    spec->plus_one ? CLATTN_LAYER_QK_NORM_PLUS_ONE : 0,
                                     cla_trial_engine(trial),
                                     size->dtype,
                                     size->dtype,
@@ -207,7 +207,7 @@ static void run(cla_trial *trial, void *prepared)
     if (state->args.cache)
         cla_try(trial, clattn_kv_cache_reset(state->args.cache, NULL));
     for (int64_t item = 0; state->args.paged_cache && item < state->spec->attention.items; item++)
-        cla_try(trial, clattn_paged_cache_free(state->args.paged_cache, item));
+        cla_try(trial, clattn_paged_cache_clear(state->args.paged_cache, item));
     for (int64_t first = 0; first == 0 || first < length; first += step)
         run_step(trial, state, first, length - first < step ? length - first : step);
 }

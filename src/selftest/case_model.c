@@ -83,7 +83,7 @@ cla_case_model *cla_describe_model(cla_trial *trial, const cla_model_case *spec)
                             .blocks = CLA_CASE_BLOCKS,
                             .heads = HEADS,
                             .head = spec->decoder ? CLATTN_HEAD_LANGUAGE : CLATTN_HEAD_NONE,
-                            .norm = spec->decoder ? CLATTN_RMS_NORM : CLATTN_LAYER_NORM,
+                            .norm = spec->decoder ? CLATTN_NORM_RMS : CLATTN_NORM_LAYER,
                             .activation = spec->decoder ? CLATTN_SILU : CLATTN_GELU,
                             .epsilon = (float)model->epsilon,
                             .parameters = give,

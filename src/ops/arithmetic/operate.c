@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-_Static_assert((int)CLATTN_SUBTRACT == OPERATION_SUBTRACT &&
-                   (int)CLATTN_MULTIPLY == OPERATION_MULTIPLY &&
-                   (int)CLATTN_DIVIDE == OPERATION_DIVIDE,
+_Static_assert((int)CLATTN_OP_SUBTRACT == OPERATION_SUBTRACT &&
+                   (int)CLATTN_OP_MULTIPLY == OPERATION_MULTIPLY &&
+                   (int)CLATTN_OP_DIVIDE == OPERATION_DIVIDE,
                "the kernel numbers the operations as the API does");
 
 static cla_view bind_operand(cla_call *call, const clattn_tensor *tensor, const char *name, int use,
@@ -31,8 +31,8 @@ clattn_status clattn_elementwise(clattn_context *context, const clattn_elementwi
     if (!cla_begin(&call, context, sync) || !cla_read(&call, args, &own) ||
         !cla_known_flags(&call, own.flags, 0, "args->flags") ||
         !cla_expect_activation(&call, own.activation, "activation") ||
-        !cla_require(&call, own.operation >= CLATTN_ADD && own.operation <= CLATTN_DIVIDE,
-                     "operation is %d, which is no clattn_operation", (int)own.operation))
+        !cla_require(&call, own.operation >= CLATTN_OP_ADD && own.operation <= CLATTN_OP_DIVIDE,
+                     "operation is %d, which is no clattn_binary_op", (int)own.operation))
         return cla_end(&call);
     const cla_view out = cla_bind(&call, &own.out, "out", CLA_OUT),
                    a = bind_operand(&call, &own.a, "a", 0, &out),
