@@ -124,7 +124,8 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
 {
     const score_data data = SCORE_DATA;
     const score_params *score = &p.score;
-    const attention_tile tile = locate_tile(&p, &data, index);
+    // Oclgrind cannot run a kernel that passes an inlined function's own result by address.
+    const attention_tile located = locate_tile(&p, &data, index), tile = located;
     const uint2 stream_key = score->flags & SCORE_DROPOUT ? dropout_key(&score->dropout) : (uint2)0;
     const int rows = tile.rows;
     row_state states[TILE_ROWS];

@@ -71,11 +71,13 @@ INLINE long first_row_start(const attention_params *p, const view_params *view,
                     tile->own.first_query + tile->first_row / p->score.group, 0);
 }
 
-OUTLINED attention_tile next_tile(const attention_params *p, const score_data *data, long index)
+// Oclgrind cannot run an outlined function that returns a struct made by an inlined one.
+OUTLINED void find_next_tile(const attention_params *p, const score_data *data, long index,
+                             attention_tile *next)
 {
     const long tiles = (long)p->score.items * (p->score.heads / p->score.group) * p->splits *
                        KEY_HEAD_TILES(&p->score, p->tile_rows);
-    return locate_tile(p, data, min(index + 1, tiles - 1));
+    *next = locate_tile(p, data, min(index + 1, tiles - 1));
 }
 
 OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUFFERS))
@@ -116,7 +118,9 @@ OUTLINED void attend(long index, SCORE_ARGUMENTS(attention_params, ATTENTION_BUF
 
         // After the last block come this tile's output and, most likely, the next tile's inputs.
         const bool last = start + TILE_COLUMNS >= keys.y;
-        const attention_tile next = last ? next_tile(&p, &data, index) : tile;
+        attention_tile next = tile;
+        if (last)
+            find_next_tile(&p, &data, index, &next);
         const int next_key = last ? 0 : start + TILE_COLUMNS;
         prefetch_queue next_keys = {{cursor_at(&p.k, k, key_start(&p.k, &next, next_key)),
                                      cursor_at(&p.v, v, key_start(&p.v, &next, next_key))},
