@@ -54,7 +54,8 @@ KERNEL blocks_gpu(long first_group, LINEAR_ARGUMENTS)
     float4 sums[ITEM_ROWS];
     CLEAR(sums, ITEM_ROWS);
 #if TILE_ROWS == 1
-    const row_norm norm = prepare_norm(&p, x, norm_weight, norm_bias, (local float *)parts);
+    local float exchange[GROUP_SIZE];
+    const row_norm norm = prepare_norm(&p, x, norm_weight, norm_bias, exchange);
 #endif
     NO_UNROLL
     for (int block = tile.first / 32 + OWN_SLICE; block < tile.end / 32; block += SLICES) {

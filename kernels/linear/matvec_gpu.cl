@@ -61,6 +61,7 @@ INLINE void add_slice(float4 *sums, const linear_tile *tile, global const char *
 KERNEL matvec_gpu(long first_group, LINEAR_ARGUMENTS)
 {
     local float4 parts[PARTS_SIZE];
+    local float exchange[TILE_ROWS == 1 ? GROUP_SIZE : 1];
     const linear_tile tile = locate_tile(&p, GROUP_ID);
     global const char *rows[ITEM_ROWS],
         *own_weights = weight_column(&p, weights, tile.column + OWN_COLUMN);
@@ -73,7 +74,7 @@ KERNEL matvec_gpu(long first_group, LINEAR_ARGUMENTS)
     const bool may_normalize = TILE_ROWS == 1 && X_TYPE == TYPE_F32;
     row_norm norm;
     if (may_normalize)
-        norm = prepare_norm(&p, x, norm_weight, norm_bias, (local float *)parts);
+        norm = prepare_norm(&p, x, norm_weight, norm_bias, exchange);
     if (may_normalize && p.norm.kind != NORM_NONE)
         add_slice(sums, &tile, rows, own_weights, true, &norm);
     else

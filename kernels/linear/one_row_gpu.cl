@@ -11,7 +11,8 @@ typedef struct {
     bool has_bias;
 } row_norm;
 
-// Every work-item must call it. `exchange` holds GROUP_SIZE floats, and is free again afterwards.
+// Every work-item must call it. `exchange` holds GROUP_SIZE floats. It cannot be a cast of an array
+// of float4s, through which Mesa reads wrong values.
 INLINE row_norm prepare_norm(const linear_params *p, global const void *x,
                              global const float *weight, global const float *bias,
                              local float *exchange)
@@ -25,7 +26,6 @@ INLINE row_norm prepare_norm(const linear_params *p, global const void *x,
     if (own.kind != NORM_NONE) {
         const norm_row row = {x, x, p->x.offset, 0, TYPE_F32, TYPE_ABSENT, p->inputs};
         norm.moments = moments_of(&own, &row, exchange);
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
     return norm;
 }
