@@ -57,7 +57,9 @@ KERNEL blocks_cpu(long first_group, LINEAR_ARGUMENTS)
 #if ITEM_ROWS == 1
     staged_x staged;
     stage_x(&p, x, norm_weight, norm_bias, &staged);
-    project_run(&p, &staged, weights, bias, RESULTS, run_of(&p, GROUP_ID));
+    // Oclgrind cannot run a kernel that passes an inlined function's own result on.
+    const panel_run found = run_of(&p, GROUP_ID), run = found;
+    project_run(&p, &staged, weights, bias, RESULTS, run);
 #else
     const long panels = CEIL_DIV(p.n, PANEL_WIDTH), panel = GROUP_ID % panels;
     const long first = GROUP_ID / panels * p.tile_rows, end = min(first + p.tile_rows, p.m);

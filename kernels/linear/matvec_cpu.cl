@@ -6,5 +6,7 @@ KERNEL matvec_cpu(long first_group, LINEAR_ARGUMENTS)
 {
     staged_x staged;
     stage_x(&p, x, norm_weight, norm_bias, &staged);
-    project_run(&p, &staged, weights, bias, RESULTS, run_of(&p, GROUP_ID));
+    // Oclgrind cannot run a kernel that passes an inlined function's own result on.
+    const panel_run found = run_of(&p, GROUP_ID), run = found;
+    project_run(&p, &staged, weights, bias, RESULTS, run);
 }
