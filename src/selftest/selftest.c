@@ -28,7 +28,8 @@ static const struct {
      &(const cla_attention_case){1, 2, 1, 35, 70, D, DV, CLA_WITH_CAUSAL | CLA_WITH_OFFSET_END}},
     {"masks with NaN behind them", cla_attention_trial,
      &(const cla_attention_case){2, 1, 1, 17, 33, D, DV, CLA_WITH_LENGTHS | CLA_WITH_KEY_MASK,
-                                 .gaps = true, .poison = true}},
+                                 .gaps = true, .poison = true,
+                                 .lengths = (const double[]){29, 12}}},
     {"every score option", cla_attention_trial,
      &(const cla_attention_case){2, 2, 1, 9, 21, D, DV, CLA_WITH_ALL & ~SHAW, .weights = true}},
     {"relative keys and values", cla_attention_trial,
@@ -49,7 +50,7 @@ static const struct {
      &(const cla_layer_case){{2, 2, 1, 9, 9, D, DV, CLA_WITH_LENGTHS}, {18}, true}},
     {"layer through a KV cache", cla_layer_trial,
      &(const cla_layer_case){{2, 2, 1, 5, 5, D, DV, CLA_WITH_CAUSAL}, {18}, false, &rotary, 2}},
-    {"layer with norms, through pages and a window", cla_layer_trial,
+    {"layer with norms, pages, a window", cla_layer_trial,
      &(const cla_layer_case){
          {2, 2, 1, 7, 7, D, DV, CLA_WITH_CAUSAL | CLA_WITH_WINDOW, .page_size = 3},
          {18},
