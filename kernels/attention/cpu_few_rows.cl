@@ -21,21 +21,10 @@ INLINE int vector_start(int d, int size)
     return size < LANES ? 0 : size % LANES ? min(d * LANES, size - LANES) : d * LANES;
 }
 
-// PoCL's vload_half16() takes three instructions where AVX-512 has one.
-INLINE floatv load_whole_vector(int type, global const void *row, int at)
-{
-#if LANES == 16 && defined(__clang__) && defined(__AVX512F__)
-    if (type == TYPE_F16)
-        return __builtin_ia32_vcvtph2ps512_mask(vload16(0, (global const short *)row + at),
-                                                (floatv)0, 0xffff, 4);
-#endif
-    return load_vector(type, row, at);
-}
-
 // A macro, so that the tests are gone before the loops round it are unrolled.
 #define ROW_VECTOR(type, row, d, size)                                                             \
     ((size) < LANES ? load_lanes(type, row, 0, 1, size)                                            \
-                    : load_whole_vector(type, row, vector_start(d, size)))
+                    : load_vector(type, row, vector_start(d, size)))
 
 #define CACHED_VECTOR(row, d, size)                                                                \
     (KV_TYPE == TYPE_Q8_0 ? load_q8_vector(row, size, vector_start(d, size),                       \

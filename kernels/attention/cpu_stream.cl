@@ -120,13 +120,6 @@ OUTLINED void enter_block(const attention_params *p, const attention_tile *tile,
     ahead->pairs = plan->pairs;
 }
 
-// Into the first-level cache, unlike PREFETCH: the products are too short to hide a miss there.
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
-#else
-#define PREFETCH_NEAR(address)
-#endif
-
 // Prefetches one step's share of the lines, in a phase of `passes` loops with `steps` steps each.
 INLINE void prefetch_ahead(const read_ahead *ahead, int pass, const int passes, uint step,
                            const uint steps)

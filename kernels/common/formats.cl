@@ -24,7 +24,11 @@
 #define store_I64(data, at, x)  (((global long *)(data))[at] = (x))
 
 #define loadv_F32(data, at)  loadv(0, (global const float *)(data) + (at))
+#if LANES == 16 && defined(__clang__) && defined(__AVX512F__) // PoCL's own takes three instructions
+#define loadv_F16(data, at)  __builtin_ia32_vcvtph2ps512_mask(vload16(0, (global const short *)(data) + (at)), (floatv)0, 0xffff, 4)
+#else
 #define loadv_F16(data, at)  WIDE(vload_half)(0, (global const half *)(data) + (at))
+#endif
 #define loadv_BF16(data, at) as_floatv(to_uintv(loadv(0, (global const ushort *)(data) + (at))) << 16)
 
 #define storev_F32(data, at, x)  storev(x, 0, (global float *)(data) + (at))

@@ -76,10 +76,13 @@ typedef LANE_UNION(uint) uint_lanes;
 // One instruction on CPUs, unlike fmax. Gives `b` if either is NaN.
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
-// OpenCL's own prefetch() does nothing on CPU drivers.
+// OpenCL's own prefetch() does nothing on CPU drivers. PREFETCH fills the second-level cache, and
+// PREFETCH_NEAR the first, for loops that have too little arithmetic to hide a miss there.
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
 #else
+#define PREFETCH_NEAR(address)
 #define PREFETCH(address)
 #endif
 

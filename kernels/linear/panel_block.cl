@@ -17,7 +17,10 @@ INLINE void add_panel_block(floatv *sums, int first, const int count,
                                ahead + 64L * (first * BLOCK_LINES / VECTORS);
     UNROLL
     for (int line = 0; line < CEIL_DIV(BLOCK_LINES * count, VECTORS); line++)
-        PREFETCH(next + 64 * line);
+        if (ITEM_ROWS == 1)
+            PREFETCH_NEAR(next + 64 * line);
+        else
+            PREFETCH(next + 64 * line);
     UNROLL
     for (int v = 0; v < count; v++)
         add_block(sums + v * ITEM_ROWS, ITEM_ROWS, rows, block, weights,
