@@ -7,7 +7,7 @@
 static void remove_step(program *code, step *target)
 {
     step **link = &code->steps;
-    while (*link != target)
+    while (*link && *link != target)
         link = &(*link)->next;
     *link = target->next;
     free(target);
