@@ -86,7 +86,9 @@ buffer *memory_on_device(job *work, device *target, range bytes, bool kept, int6
         return NULL;
     pthread_mutex_lock(&lock);
     const mirror *found = find_mirror(bytes);
-    if (!found || found->memory->owner != target) {
+    // A larger mirror is a dead tensor's. An output must not share it: the step's next output could
+    // drop it.
+    if (!found || found->memory->owner != target || (!kept && found->bytes.size != bytes.size)) {
         drop_mirrors(work, bytes, kept);
         found = add_mirror(work, bytes,
                            kept ? buffer_upload(work, target, bytes.start, bytes.size)
