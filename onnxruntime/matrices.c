@@ -12,7 +12,14 @@ static void expand_codes(job *work, device *target, const matrix *source, clattn
     int32_t *ids = allocate(work, (size_t)source->rows, sizeof *ids);
     for (int32_t i = 0; ids && i < source->rows; i++)
         ids[i] = i;
-    table_decode(work, target, &table, clattn_host_tensor(ids, CLATTN_I32, 1, &source->rows), rows);
+    // In slices, because the device's pool keeps the temporaries.
+    enum { SLICE_ELEMENTS = 1 << 21 };
+    const int64_t slice = SLICE_ELEMENTS / (source->columns + 1) + 1;
+    for (int64_t first = 0; ids && first < source->rows; first += slice) {
+        const int64_t count = slice < source->rows - first ? slice : source->rows - first;
+        table_decode(work, target, &table, clattn_host_tensor(ids + first, CLATTN_I32, 1, &count),
+                     clattn_tensor_narrow(rows, 0, first, count));
+    }
     free(ids);
     table_destroy(&table);
 }
