@@ -1,12 +1,13 @@
 """Registers the plug-in with ONNX Runtime."""
 
 import os
+import threading
 from pathlib import Path
 
 from ._library import Error
 
 _PROVIDER = "ClattnExecutionProvider"
-_registered: list[str] = []
+_lock = threading.Lock()
 
 
 def register_with_onnxruntime(library: str | os.PathLike[str] | None = None) -> str:
@@ -17,13 +18,15 @@ def register_with_onnxruntime(library: str | os.PathLike[str] | None = None) -> 
     """
     import onnxruntime
 
-    if not hasattr(onnxruntime, "get_ep_devices"):
+    if [int(part) for part in onnxruntime.__version__.split(".")[:2]] < [1, 24]:
         raise Error(f"clattn needs ONNX Runtime 1.24 or later; this is {onnxruntime.__version__}")
 
     def offered() -> bool:
         return any(device.ep_name == _PROVIDER for device in onnxruntime.get_ep_devices())
 
-    if not _registered and not offered():
+    with _lock:
+        if offered():
+            return _PROVIDER
         library = library or next(Path(__file__).parent.glob("*clattn-ort.*"), None)
         if library is None:
             raise Error(
@@ -32,7 +35,7 @@ def register_with_onnxruntime(library: str | os.PathLike[str] | None = None) -> 
             )
         path = os.path.abspath(library)  # ONNX Runtime would look in its own folder
         onnxruntime.register_execution_provider_library(_PROVIDER, path)
-        _registered.append(path)
-    if not offered():
-        raise Error("there is no OpenCL device; install a driver, or PoCL for the CPU")
+        if not offered():
+            onnxruntime.unregister_execution_provider_library(_PROVIDER)
+            raise Error("there is no OpenCL device; install a driver, or PoCL for the CPU")
     return _PROVIDER
