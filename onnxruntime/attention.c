@@ -19,13 +19,14 @@ static clattn_tensor append(run *state, clattn_tensor past, clattn_tensor recent
     return all;
 }
 
-// Microsoft's masks: [B] ends, [2B] ends and then starts, [B, Lk] or [B, Lq, Lk].
+// Microsoft's masks: [B] ends, [2B] ends and then starts, [3B + 2] that start with the ends, [B,
+// Lk] or [B, Lq, Lk].
 static bool is_visible(const clattn_tensor *mask, int64_t items, int64_t item, int64_t row,
                        int64_t key)
 {
     if (mask->rank == 1)
         return key < integer_at(mask, item) &&
-               (mask->shape[0] == items || key >= integer_at(mask, items + item));
+               (mask->shape[0] != 2 * items || key >= integer_at(mask, items + item));
     const int64_t rows = mask->rank == 3 ? mask->shape[1] : 1;
     return integer_at(mask, (item * rows + row) * last_size(mask) + key) > 0;
 }
@@ -51,13 +52,16 @@ static void apply_padding(run *state, const step *self, const clattn_attention_a
     const clattn_tensor mask = run_view(state, self->in[IN_PADDING]);
     const int64_t items = args->q.shape[0], keys = args->k.shape[2],
                   rows = mask.rank == 3 ? args->q.shape[2] : 1;
-    if (!mask.rank || (mask.rank == 2 && mask.shape[1] == 1 && keys > 1) || // the same for all keys
+    if (!mask.rank ||
+        (mask.rank == 2 && mask.shape[1] == 1 &&
+         (keys > 1 || mask.shape[0] < items)) || // the same for all keys
         !require(state->work,
                  mask.rank == 1
-                     ? mask.shape[0] == items || mask.shape[0] == 2 * items
+                     ? mask.shape[0] == items || mask.shape[0] == 2 * items ||
+                           mask.shape[0] == 3 * items + 2
                      : mask.rank <= 3 && mask.shape[0] == items && last_size(&mask) == keys &&
                            (mask.rank == 2 || mask.shape[1] == rows),
-                 "the mask is %s; expected [B], [2B], [B, Lk] or [B, Lq, Lk] for %" PRId64
+                 "the mask is %s; expected [B], [2B], [3B + 2], [B, Lk] or [B, Lq, Lk] for %" PRId64
                  " items of %" PRId64 " keys",
                  SHAPE_OF(mask), items, keys))
         return;

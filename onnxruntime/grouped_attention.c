@@ -53,11 +53,18 @@ static clattn_tensor open_present(run *state, const value *present, const clattn
 }
 
 static void rotate(run *state, const step *self, clattn_tensor x, clattn_tensor out,
-                   item_span items)
+                   item_span items, bool prompt)
 {
-    const clattn_tensor positions = run_view(state, self->in[IN_POSITIONS]);
+    clattn_tensor positions = run_view(state, self->in[IN_POSITIONS]);
+    int64_t offset = items.start;
+    if (positions.rank && prompt) { // the operator then counts on from the very first
+        offset = clattn_tensor_elements(positions) ? integer_at(&positions, 0) : 0;
+        positions = (clattn_tensor){0};
+    } else if (positions.rank == 2 && positions.shape[1] > x.shape[2]) {
+        positions = clattn_tensor_narrow(positions, 1, 0, x.shape[2]);
+    }
     const clattn_rope_args args = {sizeof args,
-                                   .offset = positions.rank ? 0 : items.start,
+                                   .offset = positions.rank ? 0 : offset,
                                    .x = of_items(x, items),
                                    .out = out,
                                    .positions = of_items(positions, items),
@@ -87,7 +94,8 @@ static void run_grouped(run *state, const step *self)
     const int64_t count = given.k.shape[0], recent = given.k.shape[2];
     const int64_t total =
         clattn_tensor_elements(total_tensor) == 1 ? integer_at(&total_tensor, 0) : -1;
-    require(state->work, total >= recent && recent == given.q.shape[2],
+    // A layer that shares another's cache brings no keys.
+    require(state->work, total >= recent && (recent == given.q.shape[2] || recent == 0),
             "total_sequence_length is %" PRId64 ", with %" PRId64 " queries and %" PRId64
             " new keys",
             total, given.q.shape[2], recent);
@@ -114,8 +122,9 @@ static void run_grouped(run *state, const step *self)
                                  prompt ? 0 : integer_at(&lengths, first) - recent};
         const clattn_tensor keys = carry_past(state, &past_k, &args.k, items, recent);
         if (self->in[IN_COS]) {
-            rotate(state, self, given.q, of_items(args.q, items), items);
-            rotate(state, self, given.k, keys, items);
+            const item_span queries = {first, together, items.start + recent - given.q.shape[2]};
+            rotate(state, self, given.q, of_items(args.q, items), queries, prompt);
+            rotate(state, self, given.k, keys, items, prompt);
         } else {
             run_copy(state, of_items(given.k, items), keys);
         }

@@ -55,9 +55,17 @@ static tensor resolve_shape(run *state, const step *self, const clattn_tensor *d
             shape[open = axis] = 1;
         require(state->work, shape[axis] >= 0, "entry %d of the shape is not valid", axis);
     }
-    const int64_t known = clattn_tensor_elements(tensor_packed(data->dtype, (int)rank, shape).view);
-    if (open >= 0 && known > 0)
-        shape[open] = count / known;
+    // An empty tensor's open size follows from its other axes, as in ONNX Runtime.
+    int64_t have = 1, known = 1;
+    const bool empty =
+        clattn_tensor_elements(tensor_packed(data->dtype, (int)rank, shape).view) == 0;
+    for (int axis = 0; axis < 4; axis++) {
+        have *= axis < data->rank && (data->shape[axis] || !empty) ? data->shape[axis] : 1;
+        if (shape[axis] > 0 && known <= INT64_MAX / shape[axis])
+            known *= shape[axis];
+    }
+    if (open >= 0)
+        shape[open] = have / known;
     const tensor made = tensor_packed(data->dtype, (int)rank, shape);
     require(state->work, clattn_tensor_elements(made.view) == count, "%s cannot be reshaped to %s",
             SHAPE_OF(*data), SHAPE_OF(made.view));

@@ -234,6 +234,11 @@ def single_nodes():
     options = {"local_window_size": 6, "softcap": 2.0, "smooth_softmax": 1}
     yield "GroupQueryAttention", [x, narrow, narrow, *prompt], grouped | options, 3
     yield "GroupQueryAttention", step, grouped | {"do_rotary": 1, "rotary_interleaved": 1}, 1
+    rotary, places = grouped | {"do_rotary": 1}, (ids % 7 + 2).astype(np.int64)
+    yield "GroupQueryAttention", [x, narrow, narrow, *prompt, table, table, places], rotary, 3
+    yield "GroupQueryAttention", [*step, np.array([[3], [30]])], rotary, 1
+    shared = [(2, 1, WIDTH), *[(2, 0, SIZE)] * 2, *[(2, 1, 10, SIZE)] * 2, *step[5:]]
+    yield "GroupQueryAttention", shared, rotary, 1
     yield "RotaryEmbedding", [x, ids.astype(np.int64), table, table], {}, 1
     yield "RotaryEmbedding", [x, np.array([3]), table, table], {"interleaved": 1}, 1
     yield "SkipSimplifiedLayerNormalization", [x, x, row, row], {"epsilon": 0.1}, 1
@@ -260,6 +265,13 @@ def test_microsofts_operators(rng, kind, inputs, attributes, checked):
     feeds = {fed: arrays.pop(fed)}
     nodes = [node(kind, names, outputs, **attributes, **MICROSOFT)]
     assert_agree(graph(nodes, feeds, arrays, outputs[:checked]), feeds)
+
+
+def test_an_empty_tensor_keeps_its_width(rng):
+    nodes = [node("MatMul", ["x", "w"], ["m"]), node("Reshape", ["m", "shape"], ["y"])]
+    feeds = {"x": floats(rng, 2, 0, WIDTH)}
+    constants = {"w": floats(rng, WIDTH, WIDTH), "shape": np.array([0, 0, -1, SIZE])}
+    assert plugged(graph(nodes, feeds, constants)).run(None, feeds)[0].shape == (2, 0, HEADS, SIZE)
 
 
 def test_a_node_that_is_not_honoured_stays_on_the_cpu_and_the_log_says_why(rng, capfd):
