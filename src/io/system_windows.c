@@ -33,6 +33,7 @@ static bool failed(void)
 
 static HANDLE handle_of(FILE *file)
 {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the C runtime gives handles as integers
     return (HANDLE)_get_osfhandle(_fileno(file));
 }
 
