@@ -133,7 +133,8 @@ def draw(groups: dict[str, list[Row]], device: str, path: Path) -> None:
         axes.set(title=title, ylabel="tokens a second" if place == 1 else None)
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(device, fontsize=9)
-    figure.legend(bars.values(), bars, loc="outside lower center", ncols=3, frameon=False)
+    samples = [bar.patches[0] for bar in bars.values()]
+    figure.legend(samples, bars, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=100)
 
 

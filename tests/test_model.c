@@ -165,7 +165,7 @@ static void classify(cla_trial *trial, const void *spec)
 {
     enum { LABELS = 3, WIDTH = 44 };
     cla_case_model *described = cla_describe_model(trial, spec);
-    float weight[LABELS * WIDTH], packed[LABELS], spread[2 * LABELS] = {0};
+    float weight[LABELS * WIDTH], packed[LABELS] = {0}, spread[2 * LABELS] = {0};
     fill(weight, COUNT(weight), 1);
     described->modules[0][CLATTN_ROLE_OUTPUT].tensors[0] = HOST(weight, LABELS, WIDTH);
     described->desc.head = CLATTN_HEAD_CLASSIFIER;
