@@ -156,6 +156,11 @@ static bool is_ours(const OrtMemoryDevice *place)
            ort_ep->MemoryDevice_GetVendorId(place) == VENDOR_ID;
 }
 
+bool memory_is_ours(const OrtValue *tensor)
+{
+    return is_ours(ort_ep->Value_GetMemoryDevice(tensor));
+}
+
 static bool is_host(const OrtMemoryDevice *place)
 {
     return ort_ep->MemoryDevice_GetDeviceType(place) == OrtMemoryInfoDeviceType_CPU ||
@@ -215,7 +220,7 @@ static void copy_tensor(job *work, const OrtValue *from, const OrtValue *to)
         source.size == 0 || source.start == target.start)
         return;
     memory_on_host(work, target, overlap(source, target));
-    if (is_ours(ort_ep->Value_GetMemoryDevice(from)) || !upload_early(work, from, source, target))
+    if (memory_is_ours(from) || !upload_early(work, from, source, target))
         read_range(work, source, target);
 }
 

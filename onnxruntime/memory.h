@@ -24,6 +24,10 @@ typedef struct {
 // The memory of a tensor, wherever it is.
 range memory_of(job *work, const OrtValue *tensor);
 
+// ONNX Runtime may also hand over another provider's host memory, which must get no mirror: nothing
+// would tell us when it changes.
+bool memory_is_ours(const OrtValue *tensor);
+
 // Makes the range valid in host memory. Its content is undefined unless it is `kept`.
 void memory_on_host(job *work, range bytes, bool kept);
 

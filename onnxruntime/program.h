@@ -20,6 +20,7 @@ typedef struct {
     bool scalar;        // ONNX's rank 0, held as [1]
     buffer *memory;     // retained, if the view has a buffer
     void *owned;        // host memory to free
+    void *destination;  // host memory that gets the content when its step ends
 } tensor;
 
 typedef struct step step;

@@ -76,6 +76,12 @@ static void attach(run *state, tensor *content, const OrtValue *outside, bool ke
     if (is_integer(content->view.dtype)) {
         memory_on_host(state->work, bytes, kept);
         content->view.host = bytes.start;
+    } else if (ok(state->work) && bytes.size > 0 && !memory_is_ours(outside)) {
+        tensor_place(content,
+                     kept ? buffer_upload(state->work, state->device, bytes.start, bytes.size)
+                          : buffer_take(state->work, state->device, bytes.size),
+                     0);
+        content->destination = kept ? NULL : bytes.start;
     } else {
         int64_t offset = 0;
         buffer *memory = memory_on_device(state->work, state->device, bytes, kept, &offset);
@@ -189,6 +195,13 @@ static void run_step(run *state, const step *current)
     }
     if (ok(state->work))
         current->kind->run(state, current);
+    for (int i = 0; i < STEP_OUTPUTS; i++) {
+        const tensor *made = run_read(state, current->out[i]);
+        const clattn_tensor *view = &made->view;
+        if (made->destination)
+            run_copy(state, *view,
+                     clattn_host_tensor(made->destination, view->dtype, view->rank, view->shape));
+    }
     while (state->temporary_count > 0)
         tensor_release(&state->temporaries[--state->temporary_count]);
     for (int i = 0; i < STEP_INPUTS; i++)

@@ -286,6 +286,20 @@ def test_a_node_that_is_not_honoured_stays_on_the_cpu_and_the_log_says_why(rng, 
     assert log.count("left to another provider") == log.count('Gemm "halved": alpha is 0.5') > 0
 
 
+def test_what_the_cpu_provider_hands_over_is_read_anew_in_each_run(rng):
+    kinds = ["Conv", "Gelu", "Conv", "Gelu", "Neg"]
+    names = ["x", "a", "b", "c", "d", "y"]
+    nodes = [
+        node(kind, [names[i], *["w"] * (kind == "Conv")], [names[i + 1]])
+        for i, kind in enumerate(kinds)
+    ]
+    batches = [{"x": floats(rng, 1, 4, WIDTH)} for _ in range(3)]
+    model = graph(nodes, batches[0], {"w": floats(rng, 4, 4, 1)})
+    session, oracle = plugged(model, alone=False), on_cpu(model)
+    for feeds in batches:
+        assert_close(session.run(None, feeds)[0], oracle.run(None, feeds)[0])
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [({"maths": "fast"}, '"maths"'), ({"math": "quick"}, '"quick"'), ({"device": "none"}, "none")],
