@@ -63,10 +63,18 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"((intv)x));
 #elif defined(DOT_AVX_VNNI)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)x));
-#elif !defined(__ARM_FEATURE_DOTPROD)
-#error "the driver compiles for an Arm without dot products"
 #else
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"((intv)x));
+    // sdot %0.4s, %1.16b, %2.16b as a number. PoCL may compile for an older Arm than the host, and
+    // its assembler then refuses the name. The symbols turn registers into their numbers.
+    __asm__(".ifndef .Lnumber_v0\n"
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, "
+            "22, 23, 24, 25, 26, 27, 28, 29, 30, 31\n"
+            ".set .Lnumber_v\\n, \\n\n"
+            ".endr\n"
+            ".endif\n"
+            ".inst 0x4e809400 + .Lnumber_%0 + 32 * .Lnumber_%1 + 65536 * .Lnumber_%2"
+            : "+w"(sum)
+            : "w"(codes), "w"((intv)x));
 #endif
     return sum;
 }
