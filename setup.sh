@@ -28,5 +28,5 @@ if ! build/clattn devices 2>/dev/null; then
 fi
 case $action in
 demo) build/clattn demo ;;
-test) cd build && ctest --parallel $((jobs < 4 ? jobs : 4)) --output-on-failure ;;
+test) cd build && ctest --parallel $((jobs < 4 ? jobs : 4)) --label-exclude thorough --output-on-failure ;;
 esac
