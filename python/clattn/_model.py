@@ -86,7 +86,7 @@ class Model:
 
     def _info(self) -> c.Descriptor:
         info = c.ModelInfo()
-        c.call("model_get_info", self._handle, info)
+        c.call("model_describe", self._handle, info)
         return info
 
     @property

@@ -115,7 +115,7 @@ def test_classifiers(tmp_path, family):
 
 def test_a_causal_bert_classifier_is_refused(tmp_path):
     make(AutoModelForSequenceClassification, "bert", tmp_path, is_decoder=True)
-    with pytest.raises(ValueError, match="is_decoder"):
+    with pytest.raises(clattn.Error, match="is_decoder"):
         clattn.Model(tmp_path)
 
 
