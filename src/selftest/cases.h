@@ -77,6 +77,7 @@ static inline int64_t cla_attended_alone(const cla_attention_case *spec)
 clattn_scores cla_random_scores(cla_trial *trial, const cla_attention_case *spec,
                                 cla_reference_attention *reference);
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the tables
 typedef struct {
     cla_attention_case attention;
     int64_t widths[3]; // E, and for cross-attention Ek and Ev

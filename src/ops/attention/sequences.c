@@ -70,7 +70,7 @@ static cla_sequence one_sequence(const cla_problem *problem, const int32_t *star
     params->flags &= ~SCORE_PACKED;
     params->places.sequences = 0;
     sequence.first_query = take_rows(starts, number, &params->queries);
-    if (!(params->flags & SCORE_PAGED)) {
+    if (key_starts && !(params->flags & SCORE_PAGED)) {
         sequence.first_key = take_rows(key_starts, number, &params->keys);
         part->k = cla_sequence_keys(&sequence, part->k);
         part->v = cla_sequence_keys(&sequence, part->v);
@@ -101,7 +101,7 @@ void cla_for_each_sequence(cla_call *call, const cla_problem *problem,
     const int32_t *starts = read ? read : scores->starts,
                   *key_starts = keys_read ? keys_read : scores->key_starts;
     const int mark = cla_scratch_mark(call);
-    for (int32_t s = 0; s < places->sequences && cla_ok(call); s++) {
+    for (int32_t s = 0; s < places->sequences && starts && cla_ok(call); s++) {
         const cla_sequence sequence = one_sequence(problem, starts, key_starts, s);
         visit(call, &sequence, user);
         cla_scratch_rewind(call, mark);
