@@ -252,7 +252,9 @@ def report(target: Target, kernel: Kernel) -> tuple[str, bool]:
     """A row of the table, and whether it meets the conditions."""
     with tempfile.TemporaryDirectory() as folder:
         usage = target.compile(kernel, Path(folder))
-    loops = product_loops(usage.code, 64 if kernel.option("ITEM_ROWS") > 1 else 32)
+    least_fmas = 64 if kernel.option("ITEM_ROWS") > 1 else 32
+    # GEMM's epilogue has that many in its activations, and a stage has many times more.
+    loops = product_loops(usage.code, 256 if kernel.variant == "linear_gpu" else least_fmas)
     shares = [fma_share(loop) for loop in loops]
     held = usage.code and kernel.label.startswith(HELD_TO_IT)
     fast = kernel.label.startswith(FAST)

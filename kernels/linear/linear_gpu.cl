@@ -55,17 +55,10 @@ KERNEL linear_gpu(long first_group, LINEAR_ARGUMENTS)
         multiply_stage(id, sums, WIDTH, TILE_DEPTH, x_tile, weight_tile);
     }
 
-    UNROLL
-    for (int c = 0; c < WIDTH; c++) {
-        float4 column[ITEM_ROWS];
-        UNROLL
-        for (int r = 0; r < ITEM_ROWS; r++)
-            column[r] = sums[r * WIDTH + c];
-        NO_UNROLL
-        for (int r = 0; r < OPAQUE(ITEM_ROWS); r++) {
-            store_results(&p, &tile, bias, RESULTS, tile.row + OWN_ROW(r),
-                          tile.column + OWN_COLUMN(c), column[0]);
-            rotate_rows(column, 0);
-        }
+    NO_UNROLL
+    for (int i = 0; i < OPAQUE(ITEM_ROWS * WIDTH); i++) {
+        store_results(&p, &tile, bias, RESULTS, tile.row + OWN_ROW(i / WIDTH),
+                      tile.column + OWN_COLUMN(i % WIDTH), sums[0]);
+        rotate_fours(sums, ITEM_ROWS * WIDTH, 0);
     }
 }

@@ -10,7 +10,7 @@ enum { ANY = -1 };
 #define INTEL \
     "gpu_attention_quads 1\n gpu_matmul_quads 1\n gpu_groups_per_unit 1\n" \
     EACH_TYPE("prefill_narrow", "variant 1") EACH_TYPE("prefill_wide", "variant 1") \
-    EACH_TYPE("prefill_wide", "item_rows 2") \
+    EACH_TYPE("prefill_wide", "item_rows 2") EACH_TYPE("linear_some", "depth 8") \
     "decode_narrow_f16_depth 8\n decode_narrow_f16_item_rows 2\n" \
     "decode_wide_f16_depth 8\n decode_wide_f16_item_rows 2\n"
 #define MOBILE \
