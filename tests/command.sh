@@ -216,6 +216,16 @@ says '"width": 2, "heads": 1, "kv_heads": 1, "head_size": 2, "cross": false, "ca
 
 model cross.safetensors encoder_attn
 cross=(layer --model cross.safetensors --heads 1 --x two.npy --engine fused -o out.npy)
+refuses 2 "would replace cross.safetensors, which --model reads" "${cross[@]}" --lse-out cross.safetensors
+refuses 2 "which --x reads" encode --x cross.safetensors:encoder_attn.q_proj.weight -o ./cross.safetensors
+for part in model.fp16.safetensors config.json; do
+    refuses 2 "which --model reads" layer --model llama --x two.npy -o "llama/$part"
+done
+# A lone tensor may go: an earlier result, or the input of a run in place.
+for x in two.npy llama/result.safetensors; do
+    "$clattn" layer --model llama/model.fp16.safetensors --x $x --engine fused -o llama/result.safetensors
+done
+rm llama/result.safetensors
 "$clattn" "${cross[@]}" 2>said
 grep -q "without --key" said || fail "no warning of cross-attention without keys"
 npy key.npy "1, 1, 2" '\x03\x05'

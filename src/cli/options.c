@@ -205,6 +205,17 @@ const char *required_option(session *cli, const char *name)
     return value;
 }
 
+const char *next_file_option(session *cli, int *row)
+{
+    while (*row < OPTION_COUNT) {
+        const int i = (*row)++;
+        const char *value = options[i].value;
+        if (cli->values[i] && value && (strcmp(value, "F") == 0 || strcmp(value, "PATH") == 0))
+            return options[i].name;
+    }
+    return NULL;
+}
+
 int64_t parse_integer(session *cli, const char *name, const char *text, int64_t lowest,
                       int64_t highest)
 {

@@ -43,6 +43,9 @@ bool given(session *cli, const char *name);
 const char *text_option(session *cli, const char *name); // NULL if absent
 const char *required_option(session *cli, const char *name);
 
+// The next given option that names a tensor or a model, or NULL. `row` starts at 0.
+const char *next_file_option(session *cli, int *row);
+
 int64_t parse_integer(session *cli, const char *name, const char *text, int64_t lowest,
                       int64_t highest);
 int64_t integer_option(session *cli, const char *name, int64_t otherwise, int64_t lowest,

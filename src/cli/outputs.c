@@ -2,6 +2,8 @@
 
 #include "cli/paths.h"
 
+#include <clattn/io.h>
+
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -56,6 +58,39 @@ static output *plan(session *cli, const char *flag, const char *path, bool makes
     return *end = file;
 }
 
+// An input is FILE or FILE:NAME, and both parts may hold colons.
+static bool is_read_from(session *cli, const char *spec, const char *path)
+{
+    const size_t length = strlen(spec);
+    char *file = memcpy(allocate(cli, (int64_t)length, 1), spec, length);
+    while (access(file, F_OK) != 0 && strchr(file, ':'))
+        *strrchr(file, ':') = '\0';
+    return same_file(file, path);
+}
+
+static bool is_part_of_model(session *cli, const char *folder, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return (has_suffix(path, ".safetensors") || has_suffix(path, ".json")) &&
+           same_file(join_path(cli, folder, slash ? slash + 1 : path), path);
+}
+
+// A result may take the place of one tensor, as in `rope --x a.npy -o a.npy`, but not of more.
+static void refuse_loss(session *cli, const output *file)
+{
+    int row = 0;
+    for (const char *flag = NULL; file->target && (flag = next_file_option(cli, &row));) {
+        const char *spec = text_option(cli, flag);
+        if (!output_of(cli, flag) &&
+            (is_read_from(cli, spec, file->path) || is_part_of_model(cli, spec, file->path)) &&
+            clattn_io_read_shape(file->path, &(clattn_tensor){0}) != CLATTN_OK)
+            usage_error(cli,
+                        "--%s would replace %s, which --%s reads and which is more than one "
+                        "tensor; choose another name",
+                        file->flag, file->path, flag);
+    }
+}
+
 void plan_outputs(session *cli)
 {
     static const char *const flags[] = {"output", "weights-out", "lse-out", "plot"};
@@ -75,16 +110,8 @@ void plan_outputs(session *cli)
                         path);
         plan(cli, flag, path, false);
     }
-}
-
-// An input is FILE or FILE:NAME, and both parts may hold colons.
-static bool is_read_from(session *cli, const input_file *input, const char *path)
-{
-    const size_t length = strlen(input->spec);
-    char *file = memcpy(allocate(cli, (int64_t)length, 1), input->spec, length);
-    while (access(file, F_OK) != 0 && strchr(file, ':'))
-        *strrchr(file, ':') = '\0';
-    return same_file(file, path);
+    for (const output *file = cli->outputs; file; file = file->next)
+        refuse_loss(cli, file);
 }
 
 output *plan_output_in_folder(session *cli, const char *flag, const char *name)
@@ -93,7 +120,7 @@ output *plan_output_in_folder(session *cli, const char *flag, const char *name)
     if (!*folder)
         usage_error(cli, "--%s is empty; expected a folder", flag);
     for (const input_file *input = cli->inputs; input; input = input->next)
-        if (is_read_from(cli, input, path))
+        if (is_read_from(cli, input->spec, path))
             usage_error(cli, "--%s would replace %s, the input of --%s; choose another folder",
                         flag, path, input->flag);
     return plan(cli, flag, path, true);

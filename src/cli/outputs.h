@@ -16,7 +16,8 @@ typedef struct output {
     const void *content;
 } output;
 
-// Plans the files that the options name. Exits unless each can be written and is named once.
+// Plans the files that the options name. Exits unless each can be written, is named once, and
+// replaces no checkpoint that the run reads.
 void plan_outputs(session *cli);
 
 // Likewise for a file in the folder that `flag` names, which need not exist yet. The user did not
