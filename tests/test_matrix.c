@@ -91,6 +91,17 @@ START_TEST(prefill_has_the_rare_options)
 }
 END_TEST
 
+// The first use also runs the known answer, which needs a page table of its own.
+START_TEST(prefill_reads_pages)
+{
+    enum { UNIT = 1 };
+    const emulation own = emulate("prefill", units[UNIT].name);
+    attend(&own, UNIT,
+           (cla_attention_case){2, 1, 1, 19, 35, .options = CLA_WITH_LENGTHS, .page_size = 7});
+    finish(&own, "prefill");
+}
+END_TEST
+
 START_TEST(projections_are_right_at_tile_edges)
 {
     const emulation own = emulate("linear", units[_i].name);
@@ -146,7 +157,7 @@ END_TEST
 void add_matrix_tests(TCase *group)
 {
     ADD_TESTS(group, {prefill_is_right_at_tile_edges_and_behind_masks, COUNT(units)},
-              {prefill_has_the_rare_options, 1},
+              {prefill_has_the_rare_options, 1}, {prefill_reads_pages, 1},
               {projections_are_right_at_tile_edges, COUNT(units)},
               {float32_rows_keep_their_range, 2});
 }

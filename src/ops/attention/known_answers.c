@@ -3,13 +3,14 @@
 #include "common/q8_rows.h"
 #include "ops/attention/fused.h"
 #include "ops/attention/kv_cache.h"
+#include "ops/attention/places.h"
 #include "ops/known_answer.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { Q = 1, K, V, SCORES };
+enum { Q = 1, K, V, SCORES, PAGE_TOKENS = 7 };
 
 // Turns the first `seen` of `count` scores into weights, and the others into zeros.
 static void softmax_row(double *scores, int64_t seen, int64_t count)
@@ -49,19 +50,52 @@ static cla_view known_keys(cla_call *call, int salt, int32_t dtype, int64_t keys
     return cla_q8_rows(uploaded, size);
 }
 
+// Cuts the keys and values into pages, which the table lists backwards.
+static void put_in_pages(cla_call *call, cla_problem *problem)
+{
+    const int64_t pages = problem->k.shape[2] / PAGE_TOKENS;
+    cla_view *const pools[] = {&problem->k, &problem->v};
+    for (int i = 0; i < 2; i++) {
+        pools[i]->shape[0] = pages;
+        pools[i]->shape[2] = PAGE_TOKENS;
+        pools[i]->stride[0] = PAGE_TOKENS * pools[i]->stride[2];
+    }
+    int32_t *entries = cla_allocate(call, (size_t)pages, sizeof *entries);
+    for (int64_t n = 0; entries && n < pages; n++)
+        entries[n] = (int32_t)(pages - 1 - n);
+    const clattn_tensor listed = clattn_host_tensor(entries, CLATTN_I32, 1, &pages);
+    const cla_view table = cla_bind(call, &listed, "a known input", CLA_IN | CLA_INTEGERS);
+    free(entries);
+    problem->scores.buffers.key_places = table.buffer;
+    problem->scores.params.flags |= SCORE_PAGED;
+    problem->scores.params.places = (place_params){
+        .key_places = table.offset, .pages = cla_page_params(PAGE_TOKENS, pages, pages)};
+}
+
+// Where `key` lies among the rows of the known inputs.
+static int64_t stored_row(const cla_problem *problem, int64_t key)
+{
+    const page_params *pages = &problem->scores.params.places.pages;
+    return pages->size ? (pages->last - key / pages->size) * pages->size + key % pages->size : key;
+}
+
 // One causal head, with whole tiles and ragged ones in both directions.
 void cla_check_forward(cla_call *call, const cla_choice *choice)
 {
     const cla_request *request = &choice->request;
     const int64_t queries = choice->tile.tile_rows + 3, size = request->head_size,
                   value_size = request->value_size,
-                  keys = queries + 2 * (int64_t)choice->tile.tile_columns + 5;
-    const cla_problem problem = {
+                  keys = queries + 2 * (int64_t)choice->tile.tile_columns + 5,
+                  stored = ROUND_UP(keys, PAGE_TOKENS);
+    cla_problem problem = {
         cla_known_input(call, Q, request->dtype, CLA_SHAPE(1, 1, queries, size)),
-        known_keys(call, K, request->stored_dtype, keys, size),
-        known_keys(call, V, request->stored_dtype, keys, value_size),
+        known_keys(call, K, request->stored_dtype, stored, size),
+        known_keys(call, V, request->stored_dtype, stored, value_size),
         cla_view_scratch(call, CLATTN_F32, CLA_SHAPE(1, 1, queries, value_size), "out"),
         .scores = causal_scores(call, &(cla_sizes){1, 1, 1, queries, keys, size, value_size})};
+    // A GPU's program for pages reads the table whatever the flags say.
+    if (request->form & CLA_PAGED_FORM)
+        put_in_pages(call, &problem);
     cla_fused_launch(call, choice, &problem, &(cla_view){0});
 
     double *weights = cla_allocate(call, (size_t)keys, sizeof(double)),
@@ -70,13 +104,15 @@ void cla_check_forward(cla_call *call, const cla_choice *choice)
         for (int64_t j = 0; j < keys; j++) {
             weights[j] = 0;
             for (int64_t d = 0; d < size; d++)
-                weights[j] += cla_known_value(Q, i * size + d) * cla_known_value(K, j * size + d) *
+                weights[j] += cla_known_value(Q, i * size + d) *
+                              cla_known_value(K, stored_row(&problem, j) * size + d) *
                               problem.scores.params.scale;
         }
         softmax_row(weights, keys - queries + i + 1, keys);
         for (int64_t j = 0; j < keys; j++)
             for (int64_t d = 0; d < value_size; d++)
-                out[i * value_size + d] += weights[j] * cla_known_value(V, j * value_size + d);
+                out[i * value_size + d] +=
+                    weights[j] * cla_known_value(V, stored_row(&problem, j) * value_size + d);
     }
     cla_expect_answer(call, choice, &problem.out, out);
     free(weights);
