@@ -227,9 +227,10 @@ KERNEL backward_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(backward_params, 
                       grad_rows = {TYPE_F32, VALUE_SIZE, IS_ALIGNED(forward, TYPE_F32, VALUE_SIZE),
                                    true,     out_grad,   state.grad_starts},
                       k_rows = key_operand(&forward->k, k, HEAD_SIZE,
-                                           IS_ALIGNED(forward, KV_TYPE, HEAD_SIZE), &tile, keys),
-                      v_rows = key_operand(&forward->v, v, VALUE_SIZE,
-                                           IS_ALIGNED(forward, KV_TYPE, VALUE_SIZE), &tile, keys);
+                                           IS_ALIGNED(forward, KV_TYPE, HEAD_SIZE), &tile, keys, 0),
+                      v_rows =
+                          key_operand(&forward->v, v, VALUE_SIZE,
+                                      IS_ALIGNED(forward, KV_TYPE, VALUE_SIZE), &tile, keys, 0);
         float4 weights[ITEM_ROWS], grads[ITEM_ROWS];
         CLEAR(grads, ITEM_ROWS);
         multiply_rows(id, weights, &q_rows, &k_rows, &staging);

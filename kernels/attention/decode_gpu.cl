@@ -45,6 +45,7 @@ typedef struct {
     float by_four[KEY_FOURS * TILE_ROWS]; // maxima, and at the end sums
     attention_params params;
     long starts[TILE_ROWS];
+    key_starts block;
     score_row rows[TILE_ROWS];
     float factor[TILE_ROWS];
     int bounds[4];
@@ -110,9 +111,10 @@ INLINE void add_readers(float4 *scores, const float4 *products, int rows, local 
     for (int i = 0, r = READER; i < OWN_ROWS; i++, r += READERS)                                   \
         if (r < rows)
 
-// Turns the scores of the four keys from `key` on into weights. Ends with a barrier.
-INLINE void online_softmax(const score_data *data, local tile_state *state, int item, int rows,
-                           int key, float4 *scores, float *largest, float *sums)
+// Takes the products of the four keys from `key` on to the softmax's input, and shares each row's
+// maximum. Has a barrier, after which no work-item reads these keys or the last block's values.
+INLINE void share_scores(const score_data *data, local tile_state *state, int item, int rows,
+                         int key, float4 *scores)
 {
     const int shown = shown_keys(&state->params.score, data, item, key);
     int seen = 0;
@@ -125,6 +127,12 @@ INLINE void online_softmax(const score_data *data, local tile_state *state, int 
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     ((local int *)state->seen)[LOCAL_ID] = seen;
+}
+
+// Turns those scores into weights. Ends with a barrier.
+INLINE void online_softmax(local tile_state *state, int rows, int key, const float4 *scores,
+                           float *largest, float *sums)
+{
     FOR_OWN_ROWS (i, r) {
         const float before = largest[i];
         UNROLL_BY(4)
@@ -196,6 +204,7 @@ KERNEL decode_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, A
         state.q[i] =
             load_lanes(Q_TYPE, q, row_start(&first.q, &row) + column, 1, HEAD_SIZE - column);
     }
+    list_keys(LOCAL_ID, state.block.k, &first.k, &tile, keys);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float4 output[VALUE_READS][TILE_ROWS * FOURS];
@@ -211,13 +220,16 @@ KERNEL decode_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, A
     for (int start = keys.x; start < keys.y; start += GROUP_SIZE) {
         const int2 block = (int2)(start, keys.y);
         const operand k_rows = key_operand(&p.k, k, HEAD_SIZE, IS_ALIGNED(&p, KV_TYPE, HEAD_SIZE),
-                                           &tile, block),
+                                           &tile, block, state.block.k),
                       v_rows = key_operand(&p.v, v, VALUE_SIZE, IS_ALIGNED(&p, KV_TYPE, VALUE_SIZE),
-                                           &tile, block);
+                                           &tile, block, state.block.v);
         float4 products[TILE_ROWS], scores[OWN_ROWS];
         multiply_keys(products, rows, state.q, &k_rows);
         add_readers(scores, products, rows, state.parts);
-        online_softmax(&data, &state, tile.item, rows, start + 4 * OWN_FOUR, scores, largest, sums);
+        share_scores(&data, &state, tile.item, rows, start + 4 * OWN_FOUR, scores);
+        list_keys(LOCAL_ID, state.block.v, &p.v, &tile, block);
+        list_keys(LOCAL_ID, state.block.k, &p.k, &tile, (int2)(start + GROUP_SIZE, keys.y));
+        online_softmax(&state, rows, start + 4 * OWN_FOUR, scores, largest, sums);
         UNROLL
         for (int read = 0; read < VALUE_READS; read++) {
             UNROLL

@@ -157,6 +157,24 @@ INLINE int2 begin_rows(const attention_params *p, const score_data *data,
 // A program for pages serves nothing else, so that dense keys pay nothing for them.
 #define IN_PAGES (OPTIONS & SCORE_PAGED)
 
+// Where each key of a block starts in k, and in v. Pages are looked up once for a block, so that no
+// load of a piece waits for a load from the table.
+typedef struct {
+    long k[IN_PAGES ? TILE_COLUMNS : 1], v[IN_PAGES ? TILE_COLUMNS : 1];
+} key_starts;
+
+// Fills one of those for the block at keys.x. Keys from keys.y on repeat the last one.
+INLINE void list_keys(int id, local long *starts, const view_params *view,
+                      const attention_tile *tile, int2 keys)
+{
+    UNROLL
+    for (int i = id, n = 0; IN_PAGES && n < TILE_COLUMNS; n += GROUP_SIZE, i += GROUP_SIZE) {
+        const int2 place = find_in_pages(&tile->keys, max(min(keys.x + i, keys.y - 1), 0));
+        if (i < TILE_COLUMNS)
+            starts[i] = index_of(view, place.x, tile->kv_head, place.y, 0);
+    }
+}
+
 // Some rows of a tensor: those that `starts` lists, or neighbouring keys.
 typedef struct {
     int type, size; // constants
@@ -165,38 +183,31 @@ typedef struct {
     local const long *starts;
     int step, count;  // later keys repeat the last one
     int first_column; // of a product that takes only some
-    key_map map;      // in pages, `data` is the key head's part of the first page
-    long page_step;
-    int first_key;
 } operand;
 
+// The block at keys.x. In pages, list_keys() and a barrier must come before a fetch.
 INLINE operand key_operand(const view_params *view, global const void *data, int size, bool aligned,
-                           const attention_tile *tile, int2 keys)
+                           const attention_tile *tile, int2 keys, local const long *starts)
 {
-    const long start =
-        IN_PAGES ? index_of(view, 0, tile->kv_head, 0, 0) : key_start(view, tile, keys.x);
+    const long start = IN_PAGES ? 0 : key_start(view, tile, keys.x);
     const operand rows = {KV_TYPE,
                           size,
                           aligned,
-                          false,
+                          IN_PAGES != 0,
                           (global const char *)data + start * KV_STRIDE_BYTES,
-                          .step = view->stride[2],
-                          .count = keys.y - keys.x,
-                          .map = tile->keys,
-                          .page_step = view->stride[0],
-                          .first_key = keys.x};
+                          starts,
+                          view->stride[2],
+                          keys.y - keys.x};
     return rows;
 }
 
 // The host sees to it that offsets among one block of dense keys fit 32 bits.
-INLINE global const char *key_address(const operand *from, int row, int column)
+INLINE global const char *address_in(const operand *from, int row, int column)
 {
     const int bytes = stride_bytes(from->type);
-    row = min(row, from->count - 1);
-    if (!IN_PAGES)
-        return from->data + (uint)(row * from->step + column) * bytes;
-    const int2 place = find_in_pages(&from->map, from->first_key + row);
-    return from->data + (place.x * from->page_step + (long)place.y * from->step + column) * bytes;
+    if (from->listed)
+        return from->data + (from->starts[row] + column) * bytes;
+    return from->data + (uint)(min(row, from->count - 1) * from->step + column) * bytes;
 }
 
 // `inside` is a constant that says that the column exists.
@@ -204,10 +215,6 @@ INLINE piece fetch_piece(const operand *from, int row, int column, bool inside)
 {
     const int count = inside ? 8 : from->size - column;
     if (from->type == TYPE_Q8_0)
-        return count > 0 ? load_q8_piece(key_address(from, row, 0), from->size, column) : (piece)0;
-    if (from->listed)
-        return load_piece(from->type,
-                          from->data + (from->starts[row] + column) * type_size(from->type), count,
-                          from->aligned);
-    return load_piece(from->type, key_address(from, row, column), count, from->aligned);
+        return count > 0 ? load_q8_piece(address_in(from, row, 0), from->size, column) : (piece)0;
+    return load_piece(from->type, address_in(from, row, column), count, from->aligned);
 }

@@ -15,6 +15,7 @@
 typedef struct {
     attention_params params;
     long starts[TILE_ROWS]; // of each row in q, and at the end in the output
+    key_starts block;
     score_row rows[TILE_ROWS];
     float largest[TILE_ROWS]; // of the row's scores so far
     float factor[TILE_ROWS];  // what its output so far shrinks by
@@ -126,6 +127,7 @@ KERNEL prefill_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, 
         state.starts[id] = row_start(&first.q, &row);
         state.largest[id] = -INFINITY;
     }
+    list_keys(id, state.block.k, &first.k, &tile, keys);
     int2 common = (int2)(0, INT_MAX);
     NO_UNROLL
     for (int r = 0; r < ITEM_ROWS; r++)
@@ -143,13 +145,15 @@ KERNEL prefill_gpu(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, 
         const operand q_rows = {Q_TYPE, HEAD_SIZE, IS_ALIGNED(&p, Q_TYPE, HEAD_SIZE),
                                 true,   q,         state.starts},
                       k_rows = key_operand(&p.k, k, HEAD_SIZE, IS_ALIGNED(&p, KV_TYPE, HEAD_SIZE),
-                                           &tile, block),
+                                           &tile, block, state.block.k),
                       v_rows = key_operand(&p.v, v, VALUE_SIZE, IS_ALIGNED(&p, KV_TYPE, VALUE_SIZE),
-                                           &tile, block);
+                                           &tile, block, state.block.v);
+        list_keys(id, state.block.v, &p.v, &tile, block);
         if (id < ACROSS)
             state.seen[id] = 0;
         float4 scores[ITEM_ROWS];
         multiply_rows(id, scores, &q_rows, &k_rows, &staging);
+        list_keys(id, state.block.k, &p.k, &tile, (int2)(start + TILE_COLUMNS, keys.y));
         adjust_tile(id, &data, &state, tile.item, common, start + 4 * ITEM_X, scores);
 
         piece v_ahead[RIGHT_AHEAD(WIDTH, KV_TYPE)];

@@ -30,7 +30,13 @@ typedef struct {
     attention_params params;
     long starts[TILE_ROWS]; // of each row in q, and at the end in the output
     score_row rows[TILE_ROWS];
-    float largest[TILE_ROWS], sums[ROW_LANES][TILE_ROWS], factor[TILE_ROWS]; // at the end
+    // They share their memory, or one work-group fewer would fit a compute unit.
+    union {
+        key_starts block;
+        struct {
+            float largest[TILE_ROWS], sums[ROW_LANES][TILE_ROWS], factor[TILE_ROWS];
+        } end;
+    } at;
     int shown[KEY_FOURS], seen[KEY_FOURS]; // a bit for each key: by the key mask, and by any row
     int bounds[4];
 } tile_state;
@@ -182,9 +188,9 @@ INLINE void finish_rows(int id, wave_place wave, const score_data *data, const a
     for (int r = 0; r < LANE_ROWS; r++) {
         const int row = first_row(wave) + lane_row(wave.lane, r);
         if (first_column(wave) == 0)
-            state->sums[lane_share(wave.lane)][row] = sums[r];
+            state->at.end.sums[lane_share(wave.lane)][row] = sums[r];
         if (first_column(wave) == 0 && lane_share(wave.lane) == 0)
-            state->largest[row] = largest[r];
+            state->at.end.largest[row] = largest[r];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (id < tile->rows) {
@@ -193,9 +199,9 @@ INLINE void finish_rows(int id, wave_place wave, const score_data *data, const a
         float sum = 0;
         UNROLL
         for (int share = 0; share < ROW_LANES; share++)
-            sum += state->sums[share][id];
-        state->factor[id] =
-            finish_row(&p, data, tile->split, &row, state->largest[id], sum, lse, totals) *
+            sum += state->at.end.sums[share][id];
+        state->at.end.factor[id] =
+            finish_row(&p, data, tile->split, &row, state->at.end.largest[id], sum, lse, totals) *
             (p.score.flags & SCORE_DROPOUT ? p.score.dropout.factor : 1);
         state->starts[id] = out_start(&p, tile->split, &row);
     }
@@ -213,10 +219,11 @@ BETWEEN_BARRIERS void store_output(wave_place wave, local const tile_state *stat
             const int row = first_row(wave) + row_of_sum(wave.lane, n);
             // A row that saw no key is zero, even beside a NaN that another row saw.
             if (row < rows)
-                store_four(type, out, state->starts[row],
-                           first_column(wave) + c * FRAGMENT + column_of_sum(wave.lane, n),
-                           VALUE_SIZE,
-                           state->factor[row] == 0 ? (float4)0 : fragment[0] * state->factor[row]);
+                store_four(
+                    type, out, state->starts[row],
+                    first_column(wave) + c * FRAGMENT + column_of_sum(wave.lane, n), VALUE_SIZE,
+                    state->at.end.factor[row] == 0 ? (float4)0
+                                                   : fragment[0] * state->at.end.factor[row]);
             // Not rotate_fours(), which LLVM leaves as a loop if a program gives it two counts.
             FOR_REGISTERS (i, FRAGMENT_SUMS - 1)
                 fragment[i] = fragment[i + 1];
@@ -225,7 +232,8 @@ BETWEEN_BARRIERS void store_output(wave_place wave, local const tile_state *stat
 }
 
 #define ROWS_FROM(start, name, size)                                                               \
-    key_operand(&p.name, name, size, IS_ALIGNED(&p, KV_TYPE, size), &tile, (int2)(start, keys.y))
+    key_operand(&p.name, name, size, IS_ALIGNED(&p, KV_TYPE, size), &tile, (int2)(start, keys.y),  \
+                state.at.block.name)
 
 // clang-format off
 KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_params, ATTENTION_BUFFERS))
@@ -245,6 +253,7 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
         const score_row row = read_row(state.rows + id);
         state.starts[id] = row_start(&first.q, &row);
     }
+    list_keys(id, state.at.block.k, &first.k, &tile, keys);
     int2 common = (int2)(0, INT_MAX);
     NO_UNROLL
     for (int r = 0; r < tile.rows; r++)
@@ -274,8 +283,10 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
             state.shown[id] = shown_keys(&state.params.score, &data, tile.item, start + 4 * id);
             state.seen[id] = 0;
         }
+        list_keys(id, state.at.block.v, &p.v, &tile, (int2)(start, keys.y));
         barrier(CLK_LOCAL_MEM_FENCE);
 
+        list_keys(id, state.at.block.k, &p.k, &tile, (int2)(start + TILE_COLUMNS, keys.y));
         fetch_values(id, v_ahead, ROWS_FROM(start, v, VALUE_SIZE));
         float4 scores[SCORE_SUMS];
         CLEAR(scores, SCORE_SUMS);

@@ -13,6 +13,12 @@ enum {
     CLA_GRADS_FORM = 8    // times the GRAD_ bits of a backward kernel
 };
 
+// The local memory in which a GPU's kernel lists where a block of that many keys lies.
+static inline int64_t cla_key_list_bytes(const cla_request *request, int keys)
+{
+    return 2 * (int64_t)sizeof(i64) * (request->form & CLA_PAGED_FORM ? keys : 1);
+}
+
 // Whether the view's rows start at multiples of 16 bytes, or have a size that rules that out.
 // Those of a q8_0 cache always suit it.
 bool cla_suits_everyday_form(const cla_view *view);

@@ -26,7 +26,8 @@ static bool fit(const cla_fitting *fitting, cla_matrix_unit unit, cla_tile *tile
     const int64_t bytes =
         cla_staged_bytes(tile->tile_rows + tile->tile_columns, depth) +
         cla_staged_bytes(width, tile->tile_columns) + (int64_t)ROW_STATE_BYTES * tile->tile_rows +
-        unit.lane_bytes * tile->group_size + (int64_t)sizeof(attention_params) + 256;
+        cla_key_list_bytes(request, tile->tile_columns) + unit.lane_bytes * tile->group_size +
+        (int64_t)sizeof(attention_params) + 256;
     return cla_suits_matrix_units(request->stored_dtype) &&
            request->dtype == request->stored_dtype && !(request->form & CLA_SHAW_FORM) &&
            widest <= HEAD_LIMIT && tile->tile_rows > 0 && bytes <= fitting->local_bytes;

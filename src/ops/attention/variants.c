@@ -86,7 +86,9 @@ static bool fit_gpu_prefill(const cla_fitting *fitting, cla_tile *tile)
     tile->tile_columns = 4 * across;
     tile->tile_depth = (int)cla_min(tile->tile_depth, tile->tile_columns);
     tile->fewest_rows = (int)cla_clamp(tile->tile_rows / 4, 8, 32) + 1;
-    const int64_t state_bytes = 40L * tile->tile_rows + (int64_t)sizeof(attention_params) + 128;
+    const int64_t state_bytes = 40L * tile->tile_rows +
+                                cla_key_list_bytes(request, tile->tile_columns) +
+                                (int64_t)sizeof(attention_params) + 128;
     return request->value_size <= GPU_WIDTH_LIMIT && !(request->form & CLA_SHAW_FORM) &&
            slot_bytes(tile, width) + state_bytes <= fitting->local_bytes;
 }
@@ -97,7 +99,8 @@ static bool fit_gpu_decode(const cla_fitting *fitting, cla_tile *tile)
     const int fours = request->stored_dtype == CLATTN_F32 ? 1 : 2, size = tile->group_size,
               width = CEIL_DIV(request->value_size, 4 * fours * size) * fours;
     const int64_t row_bytes = 4L * ROUND_UP(request->head_size, 16L * fours) + 21L * size + 64,
-                  room = fitting->local_bytes - 4L * size - (int64_t)sizeof(attention_params) - 64;
+                  room = fitting->local_bytes - 4L * size - cla_key_list_bytes(request, size) -
+                         (int64_t)sizeof(attention_params) - 64;
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
     while (tile->item_rows > 1 &&
            (tile->item_rows * row_bytes > room || tile->item_rows * width > sum_registers(fitting)))
