@@ -19,16 +19,35 @@ static void print_kernel(const clattn_context *context, const cla_operation *ope
            choice.variant->source->name, choice.tile.lanes, choice.tile.group_size, options);
 }
 
+static void print_forward(const clattn_context *context, cla_request request, const char *kind)
+{
+    char label[128];
+    snprintf(label, sizeof label, "prefill, %s", kind);
+    print_kernel(context, &cla_op_prefill, request, label);
+    snprintf(label, sizeof label, "decode, %s", kind);
+    print_kernel(context, &cla_op_decode, request, label);
+}
+
+// What a decoder runs: its cache is in pages, and has a type of its own.
+static void print_paged(const clattn_context *context, int32_t dtype, int head_size)
+{
+    const int32_t caches[] = {dtype, CLATTN_F16, CLATTN_Q8_0};
+    for (size_t i = dtype == CLATTN_F16; i < CLA_COUNT(caches); i++) {
+        char kind[64];
+        snprintf(kind, sizeof kind, "D %d, pages of %s", head_size, clattn_dtype_name(caches[i]));
+        print_forward(context,
+                      (cla_request){dtype, caches[i], head_size, head_size, .form = CLA_PAGED_FORM},
+                      kind);
+    }
+}
+
 static void print_attention(const clattn_context *context, cla_request request)
 {
     static const char *const passes[] = {
         [GRAD_V] = "v", [GRAD_Q | GRAD_K] = "q and k", [GRAD_Q | GRAD_K | GRAD_V] = "all three"};
     char kind[64], label[128];
     snprintf(kind, sizeof kind, "D %d%s", request.head_size, request.form ? ", all options" : "");
-    snprintf(label, sizeof label, "prefill, %s", kind);
-    print_kernel(context, &cla_op_prefill, request, label);
-    snprintf(label, sizeof label, "decode, %s", kind);
-    print_kernel(context, &cla_op_decode, request, label);
+    print_forward(context, request, kind);
     cla_tile tile;
     if (!cla_can_serve(context, &cla_op_backward_by_keys, &request, &tile))
         return;
@@ -45,12 +64,15 @@ static void print_matrix_units(const clattn_context *context, int32_t dtype)
 {
     const int32_t stored = dtype == CLATTN_F32 ? CLATTN_F16 : dtype;
     char label[128];
-    for (int i = 0; i < 4; i++) {
+    static const struct {
+        int32_t form;
+        const char *words;
+    } forms[] = {{0, ""}, {CLA_GENERAL_FORM, ", all options"}, {CLA_PAGED_FORM, ", pages"}};
+    for (int i = 0; i < 6; i++) {
         const cla_request request = {
-            stored,      stored, 64 << i / 2, 64 << i / 2, .form = i % 2 ? CLA_GENERAL_FORM : 0,
-            .fast = true};
+            stored, stored, 64 << i / 3, 64 << i / 3, .form = forms[i % 3].form, .fast = true};
         snprintf(label, sizeof label, "fast prefill, %s, D %d%s", clattn_dtype_name(stored),
-                 request.head_size, request.form ? ", all options" : "");
+                 request.head_size, forms[i % 3].words);
         print_kernel(context, &cla_op_prefill, request, label);
     }
     for (int i = 0; i < 2; i++) {
@@ -103,6 +125,8 @@ int main(int count, char **arguments)
     for (int i = 0; i < 4; i++)
         print_attention(&context, (cla_request){dtype, dtype, 64 << i / 2, 64 << i / 2,
                                                 .form = i % 2 ? CLA_GENERAL_FORM : 0});
+    print_paged(&context, dtype, 64);
+    print_paged(&context, dtype, 128);
     static const char *const rows[CLA_ROW_CLASSES] = {"linear, 1 row", "linear, 2 to 8 rows",
                                                       "linear, 9 to 64 rows", "linear, more rows"};
     for (int form = 0; form < CLA_ROW_CLASSES; form++)
