@@ -12,6 +12,7 @@ enum {
     GPU_WIDTH_LIMIT = 256,      // beyond it, the sums no longer fit the registers
     GPU_DECODE_HEAD_LIMIT = 1024,
     NARROW_HEAD = 64,
+    TIMED_WIDE_HEAD = 128,
     FLOAT4_BYTES = 16,
 };
 
@@ -56,9 +57,12 @@ static bool fit_cpu_decode(const cla_fitting *fitting, cla_tile *tile)
 }
 
 // The float4s that a work-item may keep as running sums: 64 registers, or 32 where there are few.
-static int sum_registers(const cla_fitting *fitting)
+// Tuned rows of `width` may have more, but only as many as at the head size that was timed.
+static int64_t sum_registers(const cla_fitting *fitting, int width)
 {
-    return fitting->tuned->item_rows ? INT32_MAX : 8 * fitting->tuning->gpu_attention_quads;
+    const int size = fitting->request->value_size;
+    return cla_max(8L * fitting->tuning->gpu_attention_quads,
+                   fitting->tuned->item_rows * width * cla_min(size, TIMED_WIDE_HEAD) / size);
 }
 
 // The two slots of gpu_products.cl, at most, for sums of `width` float4s.
@@ -80,7 +84,7 @@ static bool fit_gpu_prefill(const cla_fitting *fitting, cla_tile *tile)
               width = CEIL_DIV(request->value_size, 4 * across);
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
     while (tile->item_rows > 1 &&
-           (tile->item_rows > across || tile->item_rows * width > sum_registers(fitting)))
+           (tile->item_rows > across || tile->item_rows * width > sum_registers(fitting, width)))
         tile->item_rows /= 2;
     tile->tile_rows = tile->group_size / across * tile->item_rows;
     tile->tile_columns = 4 * across;
@@ -102,8 +106,8 @@ static bool fit_gpu_decode(const cla_fitting *fitting, cla_tile *tile)
                   room = fitting->local_bytes - 4L * size - cla_key_list_bytes(request, size) -
                          (int64_t)sizeof(attention_params) - 64;
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
-    while (tile->item_rows > 1 &&
-           (tile->item_rows * row_bytes > room || tile->item_rows * width > sum_registers(fitting)))
+    while (tile->item_rows > 1 && (tile->item_rows * row_bytes > room ||
+                                   tile->item_rows * width > sum_registers(fitting, width)))
         tile->item_rows /= 2;
     tile->tile_rows = tile->item_rows;
     tile->tile_columns = size;
