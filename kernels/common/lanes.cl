@@ -26,7 +26,9 @@
 #define NO_UNROLL UNROLL_BY(1)
 // A loop's bound that the compiler cannot know; launches have one axis. Intel's GPU compiler
 // unrolls a short loop despite NO_UNROLL, and then spills to hold the addresses of every copy.
-#define OPAQUE(bound) ((bound) + (int)get_group_id(1))
+// The cast shows that the loop runs at least once. PoCL copies all that follows a barrier which may
+// be skipped, so a few such loops in a row would take it a minute.
+#define OPAQUE(bound) ((bound) + (ushort)get_group_id(1))
 #define GROUP_ID (first_group + (long)get_group_id(0))
 #define LOCAL_ID (GROUP_SIZE == 1 ? 0 : (int)get_local_id(0))
 
