@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // Version 1 as it was first written. Every later library must read all of it.
@@ -48,15 +49,18 @@ static int64_t value_of(clattn_context *context, const char *name)
 
 START_TEST(version_1_opens_whole)
 {
-    char path[PATH_MAX], saved[2048] = "";
-    clattn_context *context = context_from(version_1, path);
-    ck_assert_int_eq(remove(path), 0);
-    assert_ok(clattn_tuning_save(context, NULL, 0));
-    FILE *file = fopen(path, "rb");
-    ck_assert_uint_gt(fread(saved, 1, sizeof saved - 1, file), 0);
-    fclose(file);
-    ck_assert_ptr_nonnull(strstr(saved, strchr(version_1, '\n')));
-    clattn_context_destroy(context);
+    char path[PATH_MAX];
+    for (int saved = 0; saved < 2; saved++) {
+        clattn_context *context = saved ? tuned_context() : context_from(version_1, path);
+        for (const char *line = strchr(version_1, '\n'); line[1]; line = strchr(line + 1, '\n')) {
+            char name[32];
+            const int length =
+                snprintf(name, sizeof name, "%.*s", (int)strcspn(line + 1, " "), line + 1);
+            ck_assert_int_eq(value_of(context, name), strtol(line + 1 + length, NULL, 10));
+        }
+        assert_ok(clattn_tuning_save(context, NULL, 0));
+        clattn_context_destroy(context);
+    }
 }
 END_TEST
 
@@ -143,7 +147,7 @@ START_TEST(an_application_can_end_a_search)
 }
 END_TEST
 
-START_TEST(a_case_is_saved_only_if_it_is_tuned)
+START_TEST(only_what_differs_from_the_defaults_is_saved)
 {
     char path[PATH_MAX], saved[8192] = "";
     clattn_context *context = context_from("clattn-tuning 1\ndecode_wide_f16_depth 32\n", path);
@@ -153,7 +157,7 @@ START_TEST(a_case_is_saved_only_if_it_is_tuned)
     FILE *file = fopen(path, "rb");
     ck_assert_uint_gt(fread(saved, 1, sizeof saved - 1, file), 0);
     fclose(file);
-    ck_assert(strstr(saved, "\ndecode_wide_f16_depth 32\n") && !strstr(saved, "linear_one"));
+    ck_assert_str_eq(saved, "clattn-tuning 1\ndecode_wide_f16_depth 32\n");
     clattn_context_destroy(context);
 }
 END_TEST
@@ -164,5 +168,5 @@ void add_tuning_tests(TCase *group)
               {a_mistyped_name_is_passed_over_with_a_warning},
               {a_bad_file_is_ignored_whole_with_a_warning, COUNT(bad_files)},
               {the_tuning_decides_what_auto_means}, {an_application_can_end_a_search},
-              {a_case_is_saved_only_if_it_is_tuned});
+              {only_what_differs_from_the_defaults_is_saved});
 }

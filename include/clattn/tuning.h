@@ -21,8 +21,8 @@ CLATTN_API clattn_status clattn_tuning_get(clattn_context *context, const char *
 CLATTN_API clattn_status clattn_tuning_set(clattn_context *context, const char *name,
                                            int64_t value);
 
-/** Saves the parameters as the device's tuning file, for later contexts. If `path` is not NULL it
- * receives the file's name, cut to `capacity` bytes. */
+/** Saves the parameters that differ from the built-in values as the device's tuning file, for later
+ * contexts. If `path` is not NULL it receives the file's name, cut to `capacity` bytes. */
 CLATTN_API clattn_status clattn_tuning_save(clattn_context *context, char *path, size_t capacity);
 
 /** Flags of clattn_tune_desc. */

@@ -18,7 +18,7 @@ typedef struct {
     size_t offset;
     int32_t lowest, highest;
     bool power_of_two;
-    bool optional; // it may also be 0, and is not saved if that is its default too
+    bool optional; // it may also be 0
 } parameter;
 
 // clang-format off
@@ -176,7 +176,8 @@ clattn_status clattn_tuning_save(clattn_context *context, char *path, size_t cap
     size_t used = (size_t)snprintf(text, sizeof text, "%s %d\n", file_tag, FILE_VERSION);
     for (size_t i = 0; i < CLA_COUNT(parameters); i++) {
         const int32_t value = *field(&context->tuning, &parameters[i]);
-        if (value != 0 || *field(&defaults, &parameters[i]) != 0 || !parameters[i].optional)
+        // The others go on following the defaults, which a later version may know better.
+        if (value != *field(&defaults, &parameters[i]))
             used += (size_t)snprintf(text + used, sizeof text - used, "%s %d\n", parameters[i].name,
                                      value);
     }
