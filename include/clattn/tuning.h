@@ -33,9 +33,10 @@ enum clattn_tune_flags {
     CLATTN_TUNE_CLBLAST = 4
 };
 
-/** Hears which parameter is tried next, and the `share` of the search that is done, from 0 to 1. It
- * is called on the thread of clattn_tune(). It may call the library, but not on that context.
- * Return non-zero to end the search. */
+/** Hears which parameter is tried next, and the `share` of the search that is done, from 0 to below
+ * 1; the end is not reported. `parameter` is valid only during the call, which is on the thread of
+ * clattn_tune(). It may call the library, but not on that context. Return non-zero to end the
+ * search. It is asked only between candidates, and one of those may compile for seconds. */
 typedef int (*clattn_tune_fn)(void *user, const char *parameter, double share);
 
 /** How to search. */
