@@ -1,6 +1,9 @@
 // The tiles that other devices would choose, on this one.
 #include "groups.h"
 
+#include <stdio.h>
+#include <string.h>
+
 static const struct {
     clattn_kernel_shape shape;
     struct {
@@ -29,6 +32,15 @@ static const struct {
       {"decode_narrow_f32_group_size", 128}}},
 };
 
+static char logged[8192];
+
+static void keep_line(void *user, const char *message)
+{
+    (void)user;
+    if (strstr(message, "blocks_gpu"))
+        snprintf(logged + strlen(logged), sizeof logged - strlen(logged), "%s\n", message);
+}
+
 START_TEST(other_tiles_are_right_too)
 {
     const unsigned options =
@@ -51,7 +63,34 @@ START_TEST(other_tiles_are_right_too)
 }
 END_TEST
 
+START_TEST(weights_in_blocks_take_their_tuned_tiles)
+{
+    static const struct {
+        const char *name;
+        int64_t value, rows;
+    } settings[] = {{"blocks_one_group_size", 512, 1},
+                    {"blocks_few_item_rows", 1, 5},
+                    {"blocks_many_group_size", 16, 70}};
+    clattn_context *context =
+        new_context((clattn_context_desc){.kernel_shape = CLATTN_KERNEL_SHAPE_GPU,
+                                          .variants = "blocks_gpu_signed",
+                                          .log = keep_line});
+    assert_ok(clattn_tuning_set(context, settings[_i].name, settings[_i].value));
+    char option[32];
+    snprintf(option, sizeof option, "-D%s=%d ", _i == 1 ? "ITEM_ROWS" : "GROUP_SIZE",
+             (int)settings[_i].value);
+    logged[0] = '\0';
+    assert_ok(trial_on(context, cla_blocks_trial,
+                       &(cla_linear_case){settings[_i].rows, 608, 67, .math = CLATTN_MATH_FAST,
+                                          .blocks = CLATTN_Q4_0},
+                       _i));
+    ck_assert_msg(strstr(logged, option), "%s", logged);
+    clattn_context_destroy(context);
+}
+END_TEST
+
 void add_tiles_tests(TCase *group)
 {
-    ADD_TESTS(group, {other_tiles_are_right_too, COUNT(tunings)});
+    ADD_TESTS(group, {other_tiles_are_right_too, COUNT(tunings)},
+              {weights_in_blocks_take_their_tuned_tiles, 3});
 }

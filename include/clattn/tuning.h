@@ -28,7 +28,7 @@ CLATTN_API clattn_status clattn_tuning_save(clattn_context *context, char *path,
 /** Flags of clattn_tune_desc. */
 enum clattn_tune_flags {
     CLATTN_TUNE_SKIP_F32 = 1,    /**< Leave a GPU's kernels for f32 as they are. */
-    CLATTN_TUNE_SKIP_16_BIT = 2, /**< Likewise those for f16 and bf16. */
+    CLATTN_TUNE_SKIP_16_BIT = 2, /**< Likewise those for f16, bf16 and weights in blocks. */
     /** Try CLBlast's parameters too, which calls clattn_tuning_apply_to_clblast(). */
     CLATTN_TUNE_CLBLAST = 4
 };

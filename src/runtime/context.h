@@ -37,7 +37,8 @@ struct clattn_context {
     struct cla_kernel *kernels;
     struct cla_choice *choices;
     struct {
-        bool named, ran;
+        bool named;
+        uint64_t uses;
     } * variants; // by number
     cla_pacing pacing;
     cla_scratch scratch;

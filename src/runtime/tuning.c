@@ -28,14 +28,18 @@ static const parameter parameters[] = {
     CLA_TUNING_PARAMETERS(ROW)
 #undef ROW
 #define FIELD(name, type, index, field, lowest, highest, power_of_two) \
-    {#name "_" type "_" #field, offsetof(cla_tuning, cases[CLA_CASE_##name][index].field), lowest, highest, power_of_two, true},
+    {#name type "_" #field, offsetof(cla_tuning, cases[CLA_CASE_##name][index].field), lowest, highest, power_of_two, true},
+#define TILE(name, type, index) \
+    FIELD(name, type, index, group_size, 16, 512, true) \
+    FIELD(name, type, index, item_rows, 1, 8, true)
 #define TYPE(name, type, index) \
     FIELD(name, type, index, variant, 1, 255, false) \
-    FIELD(name, type, index, group_size, 16, 512, true) \
-    FIELD(name, type, index, item_rows, 1, 8, true) \
+    TILE(name, type, index) \
     FIELD(name, type, index, depth, 8, 32, true)
-#define CASE(name) TYPE(name, "f32", 0) TYPE(name, "f16", 1)
+#define CASE(name) TYPE(name, "_f32", 0) TYPE(name, "_f16", 1)
+#define BLOCK_CASE(name) TILE(name, "", 1)
     CLA_TUNING_CASES(CASE)
+    CLA_BLOCK_TUNING_CASES(BLOCK_CASE)
 };
 // clang-format on
 

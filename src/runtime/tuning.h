@@ -35,8 +35,11 @@
     X(decode_wide)                                                                                 \
     X(backward_narrow) X(backward_wide) X(linear_one) X(linear_few) X(linear_some) X(linear_many)
 
+// Those of weights in blocks, which have no types and only a group_size and item_rows.
+#define CLA_BLOCK_TUNING_CASES(X) X(blocks_one) X(blocks_few) X(blocks_many)
+
 #define CASE(name) CLA_CASE_##name,
-typedef enum { CLA_TUNING_CASES(CASE) CLA_CASES } cla_tuning_case;
+typedef enum { CLA_TUNING_CASES(CASE) CLA_BLOCK_TUNING_CASES(CASE) CLA_CASES } cla_tuning_case;
 #undef CASE
 
 // Each is the parameter CASE_f32_FIELD, and CASE_f16_FIELD for any 16-bit type. 0 leaves it open.

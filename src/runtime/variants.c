@@ -76,8 +76,7 @@ static const cla_case_tuning *tuning_for(const clattn_context *context, const cl
 {
     const cla_operation *operation = choice->operation;
     const cla_request *request = &choice->request;
-    if (!operation->tuning_case || choice->variant->needs & CLA_FAST_ARITHMETIC ||
-        context->shape != CLATTN_KERNEL_SHAPE_GPU)
+    if (!operation->tuning_case || !choice->variant->number)
         return &untuned;
     return &context->tuning
                 .cases[operation->tuning_case(request)][request->stored_dtype != CLATTN_F32];
@@ -281,7 +280,7 @@ const cla_kernel *cla_use(cla_call *call, const cla_choice *choice)
 {
     if (!choice)
         return NULL;
-    call->context->variants[number_of(choice->operation, choice->variant)].ran |=
+    call->context->variants[number_of(choice->operation, choice->variant)].uses +=
         !cla_is_aside(call);
     return choice->kernel;
 }
@@ -316,7 +315,7 @@ clattn_status clattn_variant_describe(clattn_context *context, size_t index,
             sizeof own,
             (variant->needs ? 0 : CLATTN_VARIANT_PORTABLE) |
                 (is_supported(context, variant) ? CLATTN_VARIANT_SUPPORTED : 0) |
-                (context->variants[index].ran ? CLATTN_VARIANT_RAN : 0),
+                (context->variants[index].uses ? CLATTN_VARIANT_RAN : 0),
             .number = (uint32_t)variant->number};
         snprintf(own.name, sizeof own.name, "%s", variant->name);
         snprintf(own.operation, sizeof own.operation, "%s", operation->name);

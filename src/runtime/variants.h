@@ -57,7 +57,7 @@ static inline int cla_items_across(int group_size)
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the tables
 typedef struct {
     const char *name;
-    int number; // in tuning files, so it is never reused within the operation; 0 for none
+    int number; // in tuning files, so never reused within the operation; 0 if it is not tuned
     clattn_kernel_shape shape;
     unsigned needs; // cla_capability; none for a portable variant
     const cla_source *source;

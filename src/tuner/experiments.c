@@ -38,74 +38,67 @@ static const cla_experiment engines = {
 
 // A GPU's cases. Each has an experiment on its operation's variants, if it names one, and then one
 // on its tile: work-items, rows of each, and depth.
-#define STAGED_TILES                                                                               \
-    {                                                                                              \
-        {256, 8, 16}, {256, 4, 16}, {128, 8, 16}, {128, 4, 16}, {256, 8, 8}, {64, 8, 16},          \
-        {                                                                                          \
-            256, 2, 16                                                                             \
-        }                                                                                          \
-    }
-#define DECODE_TILES                                                                               \
-    {                                                                                              \
-        {64, 8, 16}, {128, 8, 16}, {64, 4, 16}, {128, 4, 16}, {64, 8, 32}, {64, 4, 8},             \
-        {                                                                                          \
-            256, 4, 16                                                                             \
-        }                                                                                          \
-    }
-#define BACKWARD_TILES                                                                             \
-    {                                                                                              \
-        {256, 4, 16}, {256, 2, 16}, {256, 4, 32},                                                  \
-        {                                                                                          \
-            64, 4, 16                                                                              \
-        }                                                                                          \
-    }
-static const struct {
+typedef struct {
     const char *name, *operation;
     unsigned workload;
     int64_t tiles[CLA_MAX_CANDIDATES][3];
-} cases[] = {
-    {"linear_one", NULL, CLA_LAYER_ONE, {{64}, {128}, {256}, {512}}},
-    {"decode_wide", "decode", CLA_DECODE_WIDE, DECODE_TILES},
-    {"prefill_narrow", "prefill", CLA_PREFILL_NARROW, STAGED_TILES},
-    {"linear_many", "linear", CLA_LAYER_MANY, STAGED_TILES},
-    {"prefill_wide", "prefill", CLA_PREFILL_WIDE, STAGED_TILES},
-    {"decode_narrow", "decode", CLA_DECODE_NARROW, DECODE_TILES},
-    {"linear_some",
-     "linear",
-     CLA_LAYER_SOME,
-     {{128, 4, 16}, {256, 4, 16}, {128, 8, 16}, {64, 4, 16}, {256, 2, 16}}},
-    {"linear_few", NULL, CLA_LAYER_FEW, {{128, 8}, {64, 8}, {256, 8}, {128, 4}, {256, 4}}},
-    {"backward_narrow", NULL, CLA_BACKWARD_NARROW, BACKWARD_TILES},
-    {"backward_wide", NULL, CLA_BACKWARD_WIDE, BACKWARD_TILES},
-};
+    bool in_blocks;
+} gpu_case;
 
-static void add_variants(clattn_context *context, const char *operation, cla_experiment *experiment)
+// clang-format off
+#define STAGED_TILES   {{256, 8, 16}, {256, 4, 16}, {128, 8, 16}, {128, 4, 16}, {256, 8, 8}, {64, 8, 16}, {256, 2, 16}}
+#define DECODE_TILES   {{64, 8, 16}, {128, 8, 16}, {64, 4, 16}, {128, 4, 16}, {64, 8, 32}, {64, 4, 8}, {256, 4, 16}}
+#define BACKWARD_TILES {{256, 4, 16}, {256, 2, 16}, {256, 4, 32}, {64, 4, 16}}
+#define ONE_ROW_TILES  {{64}, {128}, {256}, {512}}
+#define SLICED_TILES   {{128, 8}, {64, 8}, {256, 8}, {128, 4}, {256, 4}}
+static const gpu_case cases[] = {
+    {"linear_one",      NULL,      CLA_LAYER_ONE,       ONE_ROW_TILES},
+    {"blocks_one",      NULL,      CLA_LAYER_ONE,       ONE_ROW_TILES, true},
+    {"decode_wide",     "decode",  CLA_DECODE_WIDE,     DECODE_TILES},
+    {"prefill_narrow",  "prefill", CLA_PREFILL_NARROW,  STAGED_TILES},
+    {"linear_many",     "linear",  CLA_LAYER_MANY,      STAGED_TILES},
+    {"blocks_many",     NULL,      CLA_LAYER_MANY,      SLICED_TILES, true},
+    {"prefill_wide",    "prefill", CLA_PREFILL_WIDE,    STAGED_TILES},
+    {"decode_narrow",   "decode",  CLA_DECODE_NARROW,   DECODE_TILES},
+    {"linear_some",     "linear",  CLA_LAYER_SOME,      {{128, 4, 16}, {256, 4, 16}, {128, 8, 16}, {64, 4, 16}, {256, 2, 16}}},
+    {"linear_few",      NULL,      CLA_LAYER_FEW,       SLICED_TILES},
+    {"blocks_few",      NULL,      CLA_LAYER_FEW | CLA_LAYER_SOME, SLICED_TILES, true},
+    {"backward_narrow", NULL,      CLA_BACKWARD_NARROW, BACKWARD_TILES},
+    {"backward_wide",   NULL,      CLA_BACKWARD_WIDE,   BACKWARD_TILES},
+};
+// clang-format on
+
+static void add_variants(clattn_context *context, cla_experiment *experiment)
 {
     int count = 0;
     for (size_t i = 0; i < clattn_variant_count() && count < CLA_MAX_CANDIDATES; i++) {
         clattn_variant_info info = {sizeof info};
         if (clattn_variant_describe(context, i, &info) == CLATTN_OK &&
             info.flags & CLATTN_VARIANT_SUPPORTED && info.number &&
-            strcmp(info.operation, operation) == 0)
+            strcmp(info.operation, experiment->operation) == 0 &&
+            strcmp(info.name, "matvec_gpu") != 0) // it serves only cases that have no other
             experiment->candidates[count++][0] = info.number;
     }
 }
 
-static int add_case(clattn_context *context, size_t index, clattn_dtype dtype, cla_experiment *list)
+static int add_case(clattn_context *context, const gpu_case *which, clattn_dtype dtype,
+                    cla_experiment *list)
 {
     // A variant starts from its own tile, so its experiment puts the other three back to 0.
     static const char *const fields[] = {"variant", "group_size", "item_rows", "depth"};
+    const char *type = which->in_blocks ? "" : dtype == CLATTN_F32 ? "_f32" : "_f16";
     int count = 0;
-    for (int first = cases[index].operation ? 0 : 1; first < 2; first++) {
+    for (int first = which->operation ? 0 : 1; first < 2; first++) {
         cla_experiment *added = &list[count++];
-        *added = (cla_experiment){.workloads = cases[index].workload, FUSED, dtype};
-        for (int i = first; i < 4; i++)
-            snprintf(added->names[i - first], sizeof added->names[0], "%s_%s_%s", cases[index].name,
-                     clattn_dtype_name(dtype), fields[i]);
+        *added = (cla_experiment){
+            .workloads = which->workload, FUSED, dtype, first == 0 ? which->operation : NULL};
+        for (int i = first; i < (which->in_blocks ? 3 : 4); i++)
+            snprintf(added->names[i - first], sizeof added->names[0], "%s%s_%s", which->name, type,
+                     fields[i]);
         for (int c = 0; first == 1 && c < CLA_MAX_CANDIDATES; c++)
-            memcpy(added->candidates[c], cases[index].tiles[c], sizeof cases[0].tiles[0]);
+            memcpy(added->candidates[c], which->tiles[c], sizeof which->tiles[0]);
         if (first == 0)
-            add_variants(context, cases[index].operation, added);
+            add_variants(context, added);
     }
     return count;
 }
@@ -120,13 +113,16 @@ int cla_list_experiments(clattn_context *context, const clattn_tune_desc *desc,
     int count = 0;
     for (size_t i = 0; fused && !gpu && i < CLA_COUNT(for_cpus); i++)
         list[count++] = for_cpus[i];
-    if (fused && gpu)
-        list[count++] = splits;
+    if (fused && gpu) {
+        list[count] = splits;
+        list[count++].dtype = desc->flags & CLATTN_TUNE_SKIP_F32 ? CLATTN_F16 : CLATTN_F32;
+    }
     for (size_t i = 0; fused && gpu && i < CLA_COUNT(cases); i++) {
-        if (!(desc->flags & CLATTN_TUNE_SKIP_F32))
-            count += add_case(context, i, CLATTN_F32, list + count);
+        if (!(desc->flags & CLATTN_TUNE_SKIP_F32) && !cases[i].in_blocks)
+            count += add_case(context, &cases[i], CLATTN_F32, list + count);
         if (!(desc->flags & CLATTN_TUNE_SKIP_16_BIT))
-            count += add_case(context, i, CLATTN_F16, list + count);
+            count += add_case(context, &cases[i], cases[i].in_blocks ? CLATTN_Q4_0 : CLATTN_F16,
+                              list + count);
     }
     if (desc->engine == CLATTN_ENGINE_FUSED || !clattn_engine_available(CLATTN_ENGINE_CLBLAST))
         return count;

@@ -11,7 +11,8 @@ typedef struct {
     int64_t candidates[CLA_MAX_CANDIDATES][CLA_MAX_NAMES]; // up to a row that starts with 0
     unsigned workloads;                                    // that they affect
     clattn_engine engine;
-    clattn_dtype dtype;
+    clattn_dtype dtype;    // q4_0 stands for weights in blocks
+    const char *operation; // if the candidates are the numbers of its variants
 } cla_experiment;
 
 // Fills `list` with those that suit the context and `desc`, the most useful first. Returns how

@@ -3,6 +3,8 @@
 #include "runtime/context.h"
 #include "tuner/experiments.h"
 
+#include <clattn/variants.h>
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +40,18 @@ static bool apply(search *state, const cla_experiment *which, const int64_t *val
                                    clattn_tuning_apply_to_clblast(state->context) == CLATTN_OK);
 }
 
+// How often the variant with that number has been launched.
+static uint64_t uses_of(clattn_context *context, const char *operation, int64_t number)
+{
+    for (size_t i = 0; operation && i < clattn_variant_count(); i++) {
+        clattn_variant_info info = {sizeof info};
+        if (clattn_variant_describe(context, i, &info) == CLATTN_OK && info.number == number &&
+            strcmp(info.operation, operation) == 0)
+            return context->variants[i].uses;
+    }
+    return 0;
+}
+
 // The time with these values; infinite if a run fails or is wrong.
 static double measure(search *state, const cla_experiment *which, const int64_t *values)
 {
@@ -45,10 +59,17 @@ static double measure(search *state, const cla_experiment *which, const int64_t 
     const cla_workloads spec = {which->workloads, which->dtype,
                                 cla_min(1 + state->context->device.info.compute_units / 16, 8),
                                 &seconds};
+    const uint64_t uses = uses_of(state->context, which->operation, values[0]);
     if (apply(state, which, values) &&
         cla_trial_run((cla_trial_setup){state->context, which->engine, 1}, cla_time_workloads,
                       &spec, NULL) == CLATTN_DEVICE_LOST)
         state->call.status = CLATTN_DEVICE_LOST;
+    // A variant that does not build, or fails its known answer, has another standing in for it.
+    if (which->operation && values[0] && isfinite(seconds) &&
+        uses_of(state->context, which->operation, values[0]) == uses) {
+        clattn_set_last_error("another variant ran in its place");
+        return INFINITY;
+    }
     return seconds;
 }
 

@@ -78,10 +78,12 @@ static void prepare_attention(cla_trial *trial, const workload *size, int64_t it
         .k = filled(trial, dtype, 4, keys), .v = filled(trial, dtype, 4, keys)};
 }
 
-static void prepare_layer(cla_trial *trial, const workload *size, int64_t items, clattn_dtype dtype,
-                          prepared *work)
+static void prepare_layer(cla_trial *trial, const workload *size, int64_t items,
+                          clattn_dtype stored, prepared *work)
 {
     const int64_t width = size->heads * size->head_size;
+    const bool in_blocks = stored == CLATTN_Q4_0;
+    const clattn_dtype dtype = in_blocks ? CLATTN_F32 : stored;
     const clattn_tensor square = filled(trial, dtype, CLATTN_SHAPE(width, width)),
                         narrow =
                             clattn_tensor_narrow(square, 0, 0, size->kv_heads * size->head_size);
@@ -90,10 +92,11 @@ static void prepare_layer(cla_trial *trial, const workload *size, int64_t items,
                                     0,
                                     cla_trial_engine(trial),
                                     dtype,
-                                    dtype,
-                                    dtype,
+                                    stored,
+                                    in_blocks ? CLATTN_F16 : dtype,
                                     size->heads,
-                                    .rotary = &(clattn_rotary){sizeof(clattn_rotary)}};
+                                    .rotary = &(clattn_rotary){sizeof(clattn_rotary)},
+                                    .math = in_blocks ? CLATTN_MATH_FAST : CLATTN_MATH_EXACT};
     cla_try(trial, clattn_layer_create(cla_trial_context(trial), &desc, &weights, &work->layer));
     const int64_t *shape = CLA_AXES(items, size->queries, width, 0);
     work->layer_args =
@@ -138,9 +141,12 @@ static void check(cla_trial *trial, const workload *size, clattn_dtype dtype)
                                       size->head_size,
                                       CLA_WITH_KEY_MASK | CLA_WITH_CAUSAL | CLA_WITH_OFFSET_END,
                                       dtype};
-    if (size->kind == LAYER)
-        cla_linear_trial(
-            trial, &(cla_linear_case){size->queries > 64 ? 77 : size->queries, 600, 133, dtype});
+    const int64_t rows = size->queries > 64 ? 77 : size->queries;
+    if (dtype == CLATTN_Q4_0)
+        cla_blocks_trial(
+            trial, &(cla_linear_case){rows, 608, 133, .math = CLATTN_MATH_FAST, .blocks = dtype});
+    else if (size->kind == LAYER)
+        cla_linear_trial(trial, &(cla_linear_case){rows, 600, 133, dtype});
     else
         (size->kind == TRAINING ? cla_attention_backward_trial : cla_attention_trial)(trial,
                                                                                       &small);

@@ -21,9 +21,9 @@ enum {
 
 typedef struct {
     unsigned workloads;
-    clattn_dtype dtype;
-    int64_t scale;   // larger work for devices with many compute units
-    double *seconds; // receives the geometric mean of their times
+    clattn_dtype dtype; // a layer in q4_0 has the other types and the arithmetic of a model
+    int64_t scale;      // larger work for devices with many compute units
+    double *seconds;    // receives the geometric mean of their times
 } cla_workloads;
 
 // For a cla_workloads. Each is first checked against the reference at a small, ragged size.
