@@ -70,6 +70,7 @@ START_TEST(weights_in_blocks_take_their_tuned_tiles)
         int64_t value, rows;
     } settings[] = {{"blocks_one_group_size", 512, 1},
                     {"blocks_few_item_rows", 1, 5},
+                    {"blocks_some_group_size", 32, 20},
                     {"blocks_many_group_size", 16, 70}};
     clattn_context *context =
         new_context((clattn_context_desc){.kernel_shape = CLATTN_KERNEL_SHAPE_GPU,
@@ -92,5 +93,5 @@ END_TEST
 void add_tiles_tests(TCase *group)
 {
     ADD_TESTS(group, {other_tiles_are_right_too, COUNT(tunings)},
-              {weights_in_blocks_take_their_tuned_tiles, 3});
+              {weights_in_blocks_take_their_tuned_tiles, 4});
 }

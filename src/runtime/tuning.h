@@ -36,7 +36,7 @@
     X(backward_narrow) X(backward_wide) X(linear_one) X(linear_few) X(linear_some) X(linear_many)
 
 // Those of weights in blocks, which have no types and only a group_size and item_rows.
-#define CLA_BLOCK_TUNING_CASES(X) X(blocks_one) X(blocks_few) X(blocks_many)
+#define CLA_BLOCK_TUNING_CASES(X) X(blocks_one) X(blocks_few) X(blocks_some) X(blocks_many)
 
 #define CASE(name) CLA_CASE_##name,
 typedef enum { CLA_TUNING_CASES(CASE) CLA_BLOCK_TUNING_CASES(CASE) CLA_CASES } cla_tuning_case;

@@ -76,7 +76,10 @@ static const cla_case_tuning *tuning_for(const clattn_context *context, const cl
 {
     const cla_operation *operation = choice->operation;
     const cla_request *request = &choice->request;
-    if (!operation->tuning_case || !choice->variant->number)
+    const bool tunable = operation->shares_tuning
+                             ? choice->variant->shape == CLATTN_KERNEL_SHAPE_GPU
+                             : choice->variant->number != 0;
+    if (!operation->tuning_case || !tunable)
         return &untuned;
     return &context->tuning
                 .cases[operation->tuning_case(request)][request->stored_dtype != CLATTN_F32];

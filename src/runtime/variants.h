@@ -81,6 +81,7 @@ typedef struct {
     void (*check)(cla_call *call, const cla_choice *choice);
     // Optional: which part of the tuning is for a request.
     cla_tuning_case (*tuning_case)(const cla_request *request);
+    bool shares_tuning; // a tuned tile is for all of its GPU variants, which have no numbers
 } cla_operation;
 
 #define CLA_VARIANTS(table) table, CLA_COUNT(table)

@@ -62,7 +62,8 @@ static const gpu_case cases[] = {
     {"decode_narrow",   "decode",  CLA_DECODE_NARROW,   DECODE_TILES},
     {"linear_some",     "linear",  CLA_LAYER_SOME,      {{128, 4, 16}, {256, 4, 16}, {128, 8, 16}, {64, 4, 16}, {256, 2, 16}}},
     {"linear_few",      NULL,      CLA_LAYER_FEW,       SLICED_TILES},
-    {"blocks_few",      NULL,      CLA_LAYER_FEW | CLA_LAYER_SOME, SLICED_TILES, true},
+    {"blocks_some",     NULL,      CLA_LAYER_SOME,      SLICED_TILES, true},
+    {"blocks_few",      NULL,      CLA_LAYER_FEW,       SLICED_TILES, true},
     {"backward_narrow", NULL,      CLA_BACKWARD_NARROW, BACKWARD_TILES},
     {"backward_wide",   NULL,      CLA_BACKWARD_WIDE,   BACKWARD_TILES},
 };

@@ -82,8 +82,8 @@ static bool fit_gpu_dots(const cla_fitting *fitting, cla_tile *tile)
 #define CPU(name, needs, options, lanes, rows, fit) \
     {name, 0, CLATTN_KERNEL_SHAPE_CPU, needs, &cla_source_blocks_cpu, options, \
      {.group_size = 1, .tile_columns = (lanes), .item_rows = (rows), .alignment = BLOCK_OF_FLOATS}, fit}
-#define GPU(name, number, needs, options, fit) \
-    {name, number, CLATTN_KERNEL_SHAPE_GPU, needs, &cla_source_blocks_gpu, options, \
+#define GPU(name, needs, options, fit) \
+    {name, 0, CLATTN_KERNEL_SHAPE_GPU, needs, &cla_source_blocks_gpu, options, \
      {.group_size = 128, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, \
       .panel_width = CLA_GPU_PANEL_WIDTH, .alignment = BLOCK_OF_FLOATS}, fit}
 #define DOTS(instruction) "-DINTEGER_DOTS -DDOT_" instruction
@@ -98,13 +98,13 @@ static const cla_variant variants[] = {
     CPU("blocks_cpu_signed",   CLA_EMULATION,   DOTS("EMULATED=2"),  0, 4, fit_cpu),
     {"block_slabs_cpu", 0, CLATTN_KERNEL_SHAPE_CPU, 0, &cla_source_block_slabs_cpu, "", {.group_size = 1}, fit_slabs},
     CPU("blocks_cpu",          0,               "",                  0, 4, fit_cpu),
-    GPU("blocks_khr",          2, CLA_KHR_DOT,        DOTS("KHR"),        fit_gpu_dots),
-    GPU("blocks_ptx",          3, CLA_PTX_ARITHMETIC, DOTS("PTX"),        fit_gpu_dots),
-    GPU("blocks_amd",          4, CLA_AMD_DOT,        DOTS("AMD"),        fit_gpu_dots),
-    GPU("blocks_mali",         5, CLA_MALI_DOT,       DOTS("MALI"),       fit_gpu_dots),
-    GPU("blocks_gpu_unsigned", 6, CLA_EMULATION,      DOTS("EMULATED=1"), fit_gpu_dots),
-    GPU("blocks_gpu_signed",   7, CLA_EMULATION,      DOTS("EMULATED=2"), fit_gpu_dots),
-    GPU("blocks_gpu",          1, 0,                  "",                 fit_gpu),
+    GPU("blocks_khr",          CLA_KHR_DOT,        DOTS("KHR"),        fit_gpu_dots),
+    GPU("blocks_ptx",          CLA_PTX_ARITHMETIC, DOTS("PTX"),        fit_gpu_dots),
+    GPU("blocks_amd",          CLA_AMD_DOT,        DOTS("AMD"),        fit_gpu_dots),
+    GPU("blocks_mali",         CLA_MALI_DOT,       DOTS("MALI"),       fit_gpu_dots),
+    GPU("blocks_gpu_unsigned", CLA_EMULATION,      DOTS("EMULATED=1"), fit_gpu_dots),
+    GPU("blocks_gpu_signed",   CLA_EMULATION,      DOTS("EMULATED=2"), fit_gpu_dots),
+    GPU("blocks_gpu",          0,                  "",                 fit_gpu),
 };
 // clang-format on
 
@@ -176,10 +176,8 @@ static void check(cla_call *call, const cla_choice *choice)
 
 static cla_tuning_case tuning_case(const cla_request *request)
 {
-    return request->form == CLA_ONE_ROW     ? CLA_CASE_blocks_one
-           : request->form == CLA_MANY_ROWS ? CLA_CASE_blocks_many
-                                            : CLA_CASE_blocks_few;
+    return (cla_tuning_case)(CLA_CASE_blocks_one + request->form);
 }
 
 const cla_operation cla_op_block_linear = {"block_linear", CLA_VARIANTS(variants), describe, check,
-                                           tuning_case};
+                                           tuning_case,    .shares_tuning = true};
