@@ -188,9 +188,34 @@ START_TEST(draws_have_the_kept_tokens_odds)
 }
 END_TEST
 
+// The likeliest tokens share one lane of one work-item, which cannot hold so many.
+START_TEST(a_cut_may_lie_beyond_the_leaders)
+{
+    enum { LIKELY = 24, KEPT = 20, APART = 1024, V = LIKELY * APART, DRAWS = 300 };
+    static float logits[V];
+    for (int i = 0; i < V; i++)
+        logits[i] = i % APART == 5 ? -1e-7F * (float)i : -40;
+    int32_t tokens[DRAWS];
+    clattn_tensor rows = HOST(logits, DRAWS, V);
+    rows.strides[1] = 1; // and 0 between the rows
+    const clattn_tensor chosen = INTEGERS(tokens, DRAWS);
+    const clattn_sampling by_count = {sizeof by_count, .temperature = 1, .top_k = KEPT},
+                          by_mass = {sizeof by_mass, .temperature = 1,
+                                     .top_p = (KEPT - 0.5) / LIKELY};
+    assert_ok(clattn_sample(test_context(), &rows, _i ? &by_mass : &by_count, 0, &chosen, NULL));
+    int drawn = 0;
+    for (int i = 0; i < DRAWS; i++) {
+        ck_assert_int_eq(tokens[i] % APART, 5);
+        drawn |= 1 << tokens[i] / APART;
+    }
+    ck_assert_int_eq(drawn, (1 << KEPT) - 1);
+}
+END_TEST
+
 void add_block_parts_tests(TCase *group)
 {
     ADD_TESTS(group, {norms_add_their_residual_first, 6}, {epilogues_follow_every_kernel, 4},
               {embeddings_come_from_tables_and_blocks, 2}, {pooling_reads_only_real_rows, 4},
-              {greedy_takes_the_first_largest, 1}, {draws_have_the_kept_tokens_odds, 5});
+              {greedy_takes_the_first_largest, 1}, {draws_have_the_kept_tokens_odds, 5},
+              {a_cut_may_lie_beyond_the_leaders, 2});
 }

@@ -1,16 +1,22 @@
 // Draws a token from each row of logits. A work-group takes a row.
 //
-// Nothing is sorted: top-k and top-p each find their lowest logit by bisection. The draw is the
-// largest logit after adding Gumbel noise, so it does not depend on how the row is shared out.
+// The row is not sorted: top-k and top-p each find their lowest logit by bisection. Each lane keeps
+// its few largest logits in registers, and those are usually all that a bisection needs. The draw
+// is the largest logit after adding Gumbel noise, so it does not depend on how the row is shared
+// out.
 #include "../common/norm.cl"
 #include "../common/philox.cl"
 #include "params.h"
+
+#define LEADERS 16
 
 typedef struct {
     const sample_params *p;
     global const void *logits;
     long start;
     float largest;
+    floatv leaders[LEADERS]; // the largest logits of each lane, in falling order
+    float ceiling;           // no logit above it is missing from the work-group's leaders
 } logit_row;
 
 // -inf for NaN, and past the end.
@@ -34,16 +40,66 @@ INLINE float float_of_rank(uint rank)
     return as_float(rank >> 31 ? rank ^ 0x80000000u : ~rank);
 }
 
-// How many tokens have a logit of at least `lowest`, or their unscaled probability.
-INLINE float mass_from(const logit_row *row, float lowest, bool counts, local float *exchange)
+// Fills in the row's leaders, its ceiling and its largest logit.
+INLINE void find_leaders(logit_row *row, local float *exchange)
+{
+    floatv *leaders = row->leaders;
+    UNROLL
+    for (int i = 0; i < LEADERS; i++)
+        leaders[i] = -INFINITY;
+    FOR_OWN_COLUMNS (column, row->p->coldness > 0 ? row->p->vocabulary : 0) {
+        floatv rest = load_logits(row, column);
+        UNROLL
+        for (int i = 0; i < LEADERS; i++) {
+            const floatv held = leaders[i];
+            leaders[i] = LARGER(rest, held);
+            rest = rest < held ? rest : held;
+        }
+    }
+    row->largest = group_max(lane_max(leaders[0]), exchange);
+    row->ceiling = group_max(lane_max(leaders[LEADERS - 1]), exchange);
+}
+
+INLINE floatv mass_of(const logit_row *row, floatv logits, float lowest, bool counts)
+{
+    const floatv each = counts ? (floatv)1 : exp_nonpositive(log_odds(row, logits));
+    return logits >= lowest ? each : (floatv)0;
+}
+
+// How many tokens have a logit of at least `lowest`, or their unscaled probability. Unless `whole`,
+// only the leaders count.
+INLINE float mass_from(const logit_row *row, float lowest, bool counts, bool whole,
+                       local float *exchange)
 {
     floatv mass = 0;
-    FOR_OWN_COLUMNS (column, row->p->vocabulary) {
-        const floatv logits = load_logits(row, column),
-                     each = counts ? (floatv)1 : exp_nonpositive(log_odds(row, logits));
-        mass += logits >= lowest ? each : (floatv)0;
+    if (whole && lowest <= row->ceiling) {
+        FOR_OWN_COLUMNS (column, row->p->vocabulary)
+            mass += mass_of(row, load_logits(row, column), lowest, counts);
+    } else {
+        UNROLL
+        for (int i = 0; i < LEADERS; i++)
+            mass += mass_of(row, row->leaders[i], lowest, counts);
     }
     return group_sum(lane_sum(mass), exchange);
+}
+
+// The highest logit from which on there is the `wanted` mass; NaN if there is none.
+INLINE float bisect(const logit_row *row, float wanted, bool counts, local float *exchange)
+{
+    float found;
+    bool whole = true;
+    NO_UNROLL
+    do {
+        whole = !whole; // the leaders alone come first
+        uint rank = 0;
+        NO_UNROLL
+        for (uint bit = 0x80000000u; bit; bit >>= 1) {
+            const float mass = mass_from(row, float_of_rank(rank | bit), counts, whole, exchange);
+            rank |= mass >= wanted ? bit : 0;
+        }
+        found = float_of_rank(rank);
+    } while (!whole && !(found > row->ceiling));
+    return found;
 }
 
 // The lowest logit that is kept. The first round is top-k's, and the second top-p's.
@@ -53,14 +109,10 @@ INLINE float lowest_kept(const logit_row *row, local float *exchange)
     float lowest = -INFINITY;
     NO_UNROLL
     for (int round = p->top_k > 0 ? 0 : 1; round < (p->top_p < 1 ? 2 : 1); round++) {
-        const float share = p->top_p * mass_from(row, lowest, false, exchange),
-                    wanted = round == 0 ? p->top_k : LARGER(share, FLT_MIN);
-        uint rank = 0;
-        NO_UNROLL
-        for (uint bit = 0x80000000u; bit; bit >>= 1)
-            rank |=
-                mass_from(row, float_of_rank(rank | bit), round == 0, exchange) >= wanted ? bit : 0;
-        lowest = LARGER(float_of_rank(rank), lowest);
+        const float share = p->top_p * mass_from(row, lowest, false, round == 1, exchange),
+                    found = bisect(row, round == 0 ? p->top_k : LARGER(share, FLT_MIN), round == 0,
+                                   exchange);
+        lowest = LARGER(found, lowest);
     }
     return lowest;
 }
@@ -81,15 +133,12 @@ KERNEL sample(long first_group, ARGUMENTS(sample_params, SAMPLE_BUFFERS))
     logit_row row = {&p, logits, index_of(&p.logits, 0, 0, GROUP_ID, 0)};
     const uint item =
         p.items.type == TYPE_ABSENT ? GROUP_ID : items[index_of(&p.items, 0, 0, 0, GROUP_ID)];
-    floatv best = -INFINITY;
-    FOR_OWN_COLUMNS (column, p.coldness > 0 ? p.vocabulary : 0)
-        best = max(load_logits(&row, column), best);
-    row.largest = group_max(lane_max(best), exchange);
+    find_leaders(&row, exchange);
     const float lowest = lowest_kept(&row, exchange);
 
     const bool draws = isfinite(row.largest);
     floatv tokens = 0; // floats hold them exactly
-    best = -INFINITY;
+    floatv best = -INFINITY;
     FOR_OWN_COLUMNS (column, p.vocabulary) {
         floatv scores = load_logits(&row, column);
         if (draws)

@@ -2,6 +2,7 @@
 #include "model/block.h"
 #include "model/parameters.h"
 #include "ops/block/look_up.h"
+#include "ops/block/sample.h"
 #include "ops/linear/weights.h"
 
 #include <inttypes.h>
@@ -167,7 +168,7 @@ static void build(cla_call *call, const clattn_model_desc *desc, clattn_model *m
     cla_kernel_prepare(call, &cla_source_normalize_rows);
     cla_kernel_prepare(call, &cla_source_pool);
     if (desc->head == CLATTN_HEAD_LANGUAGE)
-        cla_kernel_prepare(call, &cla_source_sample);
+        cla_sample_prepare(call);
 }
 
 clattn_status clattn_model_create(clattn_context *context, const clattn_model_desc *desc,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PLAIN_GROUP_SIZE = 64 };
+enum { PLAIN_GROUP_SIZE = 64, LARGE_GROUP_SIZE = 256 };
 #define TOO_LARGE "%s cannot run %s with %d work-items"
 
 // These stand in the disk cache for a program that gave a wrong answer, or passed the device's
@@ -224,12 +224,8 @@ void cla_kernel_reject(cla_call *call, cla_kernel *kernel)
     cla_kernels_free(kernel);
 }
 
-const cla_kernel *cla_kernel_plain(cla_call *call, const cla_source *source)
-{
-    return cla_ok(call) ? cla_kernel_of_width(call, source, cla_lanes(call->context)) : NULL;
-}
-
-const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, int lanes)
+static const cla_kernel *plain_kernel(cla_call *call, const cla_source *source, int lanes,
+                                      int gpu_group_size)
 {
     if (!cla_ok(call))
         return NULL;
@@ -238,7 +234,7 @@ const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, 
         if (known->source == source && known->lanes == lanes)
             return known;
 
-    int size = context->shape == CLATTN_KERNEL_SHAPE_GPU ? PLAIN_GROUP_SIZE : 1;
+    int size = context->shape == CLATTN_KERNEL_SHAPE_GPU ? gpu_group_size : 1;
     while ((uint64_t)size > context->device.info.max_work_group_size)
         size /= 2;
     for (;; size /= 2) {
@@ -249,6 +245,22 @@ const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, 
             return kernel;
         call->status = CLATTN_OK;
     }
+}
+
+const cla_kernel *cla_kernel_plain(cla_call *call, const cla_source *source)
+{
+    return cla_ok(call) ? cla_kernel_of_width(call, source, cla_lanes(call->context)) : NULL;
+}
+
+const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, int lanes)
+{
+    return plain_kernel(call, source, lanes, PLAIN_GROUP_SIZE);
+}
+
+const cla_kernel *cla_kernel_in_large_groups(cla_call *call, const cla_source *source)
+{
+    return cla_ok(call) ? plain_kernel(call, source, cla_lanes(call->context), LARGE_GROUP_SIZE)
+                        : NULL;
 }
 
 void cla_kernel_prepare(cla_call *call, const cla_source *source)

@@ -50,6 +50,9 @@ const cla_kernel *cla_kernel_plain(cla_call *call, const cla_source *source);
 // The same with vectors of another width.
 const cla_kernel *cla_kernel_of_width(cla_call *call, const cla_source *source, int lanes);
 
+// The same for work that has too few work-groups to fill a GPU.
+const cla_kernel *cla_kernel_in_large_groups(cla_call *call, const cla_source *source);
+
 // Builds a plain kernel now, unless the context compiles at first use.
 void cla_kernel_prepare(cla_call *call, const cla_source *source);
 

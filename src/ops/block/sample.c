@@ -43,10 +43,16 @@ void cla_sample(cla_call *call, const clattn_sampling *sampling, uint64_t step,
     }
     const int passes = 2 + 33 * ((params.top_k > 0) + (params.top_p < 1));
     cla_launch(call,
-               &(cla_work){cla_kernel_plain(call, &cla_source_sample), rows.shape[2],
+               &(cla_work){cla_kernel_in_large_groups(call, &cla_source_sample), rows.shape[2],
                            50.0 * (double)(vocabulary * passes), CLA_PARAMS(params),
                            CLA_BUFFERS(sample_buffers, .logits = rows.buffer,
                                        .items = items->buffer, .tokens_out = tokens->buffer)});
+}
+
+void cla_sample_prepare(cla_call *call)
+{
+    if (cla_ok(call) && !call->context->compiles_on_use)
+        cla_kernel_in_large_groups(call, &cla_source_sample);
 }
 
 clattn_status clattn_sample(clattn_context *context, const clattn_tensor *logits,

@@ -14,4 +14,7 @@ clattn_sampling cla_read_sampling(cla_call *call, const clattn_sampling *samplin
 void cla_sample(cla_call *call, const clattn_sampling *sampling, uint64_t step,
                 const cla_view *logits, const cla_view *items, const cla_view *tokens);
 
+// Builds its kernel now, unless the context compiles at first use.
+void cla_sample_prepare(cla_call *call);
+
 #endif
