@@ -3,6 +3,8 @@
 #include "model/block.h"
 #include "ops/block/look_up.h"
 
+enum { BLOCKS_PER_FLUSH = 4 };
+
 cla_view cla_token_field(cl_mem tokens, int64_t first, int64_t count, size_t field_offset)
 {
     const cla_view all = cla_view_packed(
@@ -33,8 +35,12 @@ cla_view cla_forward(cla_call *call, clattn_model *model, cl_mem tokens, int64_t
     if (model->embedding_norm.kind != NORM_NONE)
         cla_normalize(call, &model->embedding_norm, (cla_norm_operands){x, x});
     const int64_t last = model->desc.blocks - 1;
-    for (int64_t i = 0; i <= last && cla_ok(call); i++)
+    for (int64_t i = 0; i <= last && cla_ok(call); i++) {
         x = cla_block_run(call, model, i, &x, i == last ? kept : &(cla_view){0});
+        // A driver may hold launches back, and its GPU would idle while the host enqueues the rest.
+        if (i % BLOCKS_PER_FLUSH == 0)
+            cla_cl(call, clFlush, call->queue);
+    }
     cla_chain_flush(call, &model->chain);
     return x;
 }
