@@ -14,9 +14,24 @@
 #define LAYOUT ((block_layout){CODE_BITS, CODE_ZERO, HALVES, BLOCKS})
 
 #ifdef INTEGER_DOTS
-#include "integer_dots.cl"
-
 typedef x_block x_element;
+
+// A GPU's compiler merges loads only if it sees their alignment. A CPU broadcasts each word from
+// memory.
+#if GROUP_SIZE > 1 && TILE_ROWS > 1
+#define OWN_SPACE private
+#define TAKE_BLOCK(name, at)                                                                       \
+    global const uint4 *pieces = (global const uint4 *)(at);                                       \
+    const union {                                                                                  \
+        uint4 pieces[3];                                                                           \
+        x_block block;                                                                             \
+    } copy = {{pieces[0], pieces[1], pieces[2]}};                                                  \
+    const x_block *name = &copy.block
+#else
+#define OWN_SPACE X_SPACE
+#define TAKE_BLOCK(name, at) X_SPACE const x_block *name = (at)
+#endif
+#include "integer_dots.cl"
 
 // sums[height] += the block times the rows' blocks of the same number.
 INLINE void add_block(floatv *sums, const int height, X_SPACE const x_block *const *x, int block,
@@ -30,7 +45,7 @@ INLINE void add_block(floatv *sums, const int height, X_SPACE const x_block *con
         codes[w] = read_codes(LAYOUT, PANEL_WIDTH, weights, place, w) ^ (centred ? 0x80808080u : 0);
     UNROLL
     for (int r = 0; r < height; r++) {
-        X_SPACE const x_block *own = x[r] + block;
+        TAKE_BLOCK(own, x[r] + block);
         if (one_scale) {
             sums[r] += to_floatv(dot_words(codes, own->words, 8, CODE_BITS)) *
                        (scales.scale[0] * own->scale);
@@ -58,12 +73,19 @@ INLINE void add_block(floatv *sums, const int height, X_SPACE const float4 *cons
     UNROLL
     for (int w = 0; w < 8; w++) {
         const uintv codes = read_codes(LAYOUT, PANEL_WIDTH, weights, place, w);
+        float4 fours[ITEM_ROWS];
+        UNROLL
+        for (int r = 0; r < height; r++)
+            fours[r] = x[r][8 * block + w];
         UNROLL
         for (int byte = 0; byte < 4; byte++) {
             const floatv step = weights_of(&scales, codes, w, byte);
             UNROLL
             for (int r = 0; r < height; r++) {
-                const float factor = ((X_SPACE const float *)(x[r] + 8 * block + w))[byte];
+                // A GPU loads four at once, and a CPU broadcasts each from memory.
+                const float factor = GROUP_SIZE > 1
+                                         ? ((const float *)(fours + r))[byte]
+                                         : ((X_SPACE const float *)(x[r] + 8 * block + w))[byte];
                 if (height == 1)
                     apart[byte] += factor * step;
                 else

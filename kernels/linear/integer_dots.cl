@@ -34,7 +34,7 @@
 
 // The sum of `count` words of codes times as many of x. The instruction needs one side unsigned, so
 // 8-bit codes give their signs to x. Narrower ones leave room to add in 16 bits first.
-INLINE intv dot_words(const uintv *codes, X_SPACE const int *x, const int count, const int bits)
+INLINE intv dot_words(const uintv *codes, OWN_SPACE const int *x, const int count, const int bits)
 {
     const int together = bits == 8 ? 1 : bits == 6 ? 2 : bits == 5 ? 4 : count;
     intv sum = 0, pairs = 0;
@@ -115,7 +115,7 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
 }
 #endif
 
-INLINE intv dot_words(const uintv *codes, X_SPACE const int *x, const int count, const int bits)
+INLINE intv dot_words(const uintv *codes, OWN_SPACE const int *x, const int count, const int bits)
 {
     intv sum = 0;
     UNROLL
