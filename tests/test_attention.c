@@ -33,6 +33,17 @@ START_TEST(every_edge_of_the_keys)
 }
 END_TEST
 
+// A GPU joins splits eight at a time, and then the rest.
+START_TEST(many_splits_are_joined)
+{
+    clattn_context *context = new_context((clattn_context_desc){0});
+    assert_ok(clattn_tuning_set(context, "gpu_groups_per_unit", 64));
+    assert_ok(trial_on(context, cla_attention_trial,
+                       &(cla_attention_case){1, 2, 1, 1, 2500, D, DV, CLA_WITH_SINKS}, 1));
+    clattn_context_destroy(context);
+}
+END_TEST
+
 // A CPU takes few rows in fours, twos and ones, through blocks of two runs of keys. The wide head
 // has the shorter blocks. ALiBi, windows and dropout tell a key in the wrong place from a right
 // one.
@@ -229,10 +240,11 @@ END_TEST
 void add_attention_tests(TCase *group)
 {
     ADD_TESTS(group, {every_edge_of_the_queries, COUNT(query_edges)},
-              {every_edge_of_the_keys, COUNT(key_edges)}, {every_count_of_few_rows, 8},
-              {head_sizes_and_types, COUNT(kinds)}, {f32_queries_read_f16_keys_and_values, 2},
-              {each_option_alone, CLA_OPTION_COUNT}, {random_mixes_of_options, 150},
-              {merged_parts_equal_the_whole, 4}, {the_lowest_finite_bias_hides_nothing},
-              {a_visible_nan_is_not_hidden}, {device_lengths_are_clamped},
-              {transposed_device_tensors_give_the_same_result}, {softmax_masks_in_place});
+              {every_edge_of_the_keys, COUNT(key_edges)}, {many_splits_are_joined, 1},
+              {every_count_of_few_rows, 8}, {head_sizes_and_types, COUNT(kinds)},
+              {f32_queries_read_f16_keys_and_values, 2}, {each_option_alone, CLA_OPTION_COUNT},
+              {random_mixes_of_options, 150}, {merged_parts_equal_the_whole, 4},
+              {the_lowest_finite_bias_hides_nothing}, {a_visible_nan_is_not_hidden},
+              {device_lengths_are_clamped}, {transposed_device_tensors_give_the_same_result},
+              {softmax_masks_in_place});
 }
