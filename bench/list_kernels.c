@@ -64,13 +64,16 @@ static void print_matrix_units(const clattn_context *context, int32_t dtype)
 {
     const int32_t stored = dtype == CLATTN_F32 ? CLATTN_F16 : dtype;
     char label[128];
-    static const struct {
-        int32_t form;
+    const struct {
+        int32_t q_dtype, form;
         const char *words;
-    } forms[] = {{0, ""}, {CLA_GENERAL_FORM, ", all options"}, {CLA_PAGED_FORM, ", pages"}};
+    } forms[] = {{stored, 0, ""},
+                 {stored, CLA_GENERAL_FORM, ", all options"},
+                 {CLATTN_F32, CLA_PAGED_FORM, ", pages, q in f32"}};
     for (int i = 0; i < 6; i++) {
         const cla_request request = {
-            stored, stored, 64 << i / 3, 64 << i / 3, .form = forms[i % 3].form, .fast = true};
+            forms[i % 3].q_dtype,      stored,      64 << i / 3, 64 << i / 3,
+            .form = forms[i % 3].form, .fast = true};
         snprintf(label, sizeof label, "fast prefill, %s, D %d%s", clattn_dtype_name(stored),
                  request.head_size, forms[i % 3].words);
         print_kernel(context, &cla_op_prefill, request, label);

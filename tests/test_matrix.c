@@ -11,12 +11,15 @@
 // A program takes seconds to compile, so the types and sizes are spread over the layouts.
 static const struct {
     const char *name;
-    clattn_dtype attention, projection;
+    clattn_dtype queries, keys, projection;
     int64_t head_size, value_size;
 } units[] = {
-    {"mma", CLATTN_F16, CLATTN_BF16, 64, 64},    {"wmma11", CLATTN_BF16, CLATTN_F16, 20, 12},
-    {"wmma12", CLATTN_F16, CLATTN_F16, 128, 72}, {"mfma", CLATTN_BF16, CLATTN_BF16, 64, 64},
-    {"dpas8", CLATTN_F16, CLATTN_BF16, 20, 12},  {"dpas16", CLATTN_BF16, CLATTN_F16, 40, 72},
+    {"mma", CLATTN_F16, CLATTN_F16, CLATTN_BF16, 64, 64},
+    {"wmma11", CLATTN_F32, CLATTN_F16, CLATTN_F16, 20, 12},
+    {"wmma12", CLATTN_F16, CLATTN_F16, CLATTN_F16, 128, 72},
+    {"mfma", CLATTN_F32, CLATTN_BF16, CLATTN_BF16, 64, 64},
+    {"dpas8", CLATTN_BF16, CLATTN_F16, CLATTN_BF16, 20, 12},
+    {"dpas16", CLATTN_BF16, CLATTN_BF16, CLATTN_F16, 40, 72},
 };
 
 typedef struct {
@@ -53,7 +56,9 @@ static void attend(const emulation *own, int unit, cla_attention_case spec)
 {
     spec.head_size = units[unit].head_size;
     spec.value_size = units[unit].value_size;
-    spec.dtype = units[unit].attention;
+    spec.dtype = units[unit].queries;
+    spec.mixed = true;
+    spec.kv_dtype = units[unit].keys;
     spec.math = CLATTN_MATH_FAST;
     spec.poison = true;
     assert_ok(trial_on(own->context, cla_attention_trial, &spec, (int)spec.keys));
@@ -98,6 +103,36 @@ START_TEST(prefill_reads_pages)
     const emulation own = emulate("prefill", units[UNIT].name);
     attend(&own, UNIT,
            (cla_attention_case){2, 1, 1, 19, 35, .options = CLA_WITH_LENGTHS, .page_size = 7});
+    finish(&own, "prefill");
+}
+END_TEST
+
+// Row 3 is far beyond f16, in a column where every key is zero. So all rows have the same scores.
+START_TEST(float32_queries_keep_their_range)
+{
+    enum { UNIT = 1, ROWS = 19, KEYS = 2, D = 20, DV = 12 };
+    const emulation own = emulate("prefill", units[UNIT].name);
+    float q[ROWS][D] = {{0}}, out[ROWS][DV];
+    const uint16_t one = 0x3c00;
+    uint16_t k[KEYS][D] = {{one}}, v[KEYS][DV] = {{one}};
+    for (int i = 0; i < ROWS; i++)
+        q[i][0] = 1;
+    q[3][D - 1] = -1e7F;
+    const clattn_attention_desc desc = {sizeof desc, CLATTN_ENGINE_FUSED, CLATTN_F32, CLATTN_F16, D,
+                                        DV,          CLATTN_MATH_FAST};
+    const clattn_attention_args args = {
+        sizeof args,
+        0,
+        HOST(q, 1, 1, ROWS, D),
+        clattn_host_tensor(k, CLATTN_F16, CLATTN_SHAPE(1, 1, KEYS, D)),
+        clattn_host_tensor(v, CLATTN_F16, CLATTN_SHAPE(1, 1, KEYS, DV)),
+        HOST(out, 1, 1, ROWS, DV)};
+    clattn_attention *plan = NULL;
+    assert_ok(clattn_attention_create(own.context, &desc, &plan));
+    assert_ok(clattn_attention_run(plan, &args, NULL, NULL));
+    for (int i = 0; i < ROWS; i++)
+        ck_assert_double_eq_tol(out[i][0], 1 / (1 + exp(-1 / sqrt(D))), 1e-3);
+    clattn_attention_destroy(plan);
     finish(&own, "prefill");
 }
 END_TEST
@@ -158,6 +193,7 @@ void add_matrix_tests(TCase *group)
 {
     ADD_TESTS(group, {prefill_is_right_at_tile_edges_and_behind_masks, COUNT(units)},
               {prefill_has_the_rare_options, 1}, {prefill_reads_pages, 1},
+              {float32_queries_keep_their_range, 1},
               {projections_are_right_at_tile_edges, COUNT(units)},
               {float32_rows_keep_their_range, 2});
 }

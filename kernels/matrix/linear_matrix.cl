@@ -8,6 +8,7 @@
 // The other -D options are those of fragments.cl and panels.cl.
 #define UNIT_TYPE WEIGHT_TYPE
 #include "../linear/panels.cl"
+#include "f16_range.cl"
 #include "staging.cl"
 
 #define WAVE_FRAGMENTS 4 // across
@@ -24,17 +25,12 @@
 #define WEIGHT_PATCHES PATCHES(TILE_DEPTH, TILE_COLUMNS)
 
 #define MAY_OVERFLOW (X_TYPE == TYPE_F32 && WEIGHT_TYPE == TYPE_F16)
-#define LARGEST_F16 0x477fe000 // 65504, as the bits of a float
 
 // This work-item's pieces of a stage, and where those of the stage at k = 0 are.
 typedef struct {
     piece x[OWN_COUNT(X_PIECES)], weights[OWN_COUNT(WEIGHT_PATCHES)][2];
     global const char *x_start[OWN_COUNT(X_PIECES)], *weight_start[OWN_COUNT(WEIGHT_PATCHES)];
 } stream;
-
-// For each row of x, and last for the tile: the bits of the largest magnitude that overflowed, or
-// 0.
-typedef int overflows[TILE_ROWS + 1];
 
 // The weights are padded with zeros to whole stages, and x is not.
 INLINE void fetch_stage(int id, stream *ahead, uint k, int end)
@@ -47,26 +43,6 @@ INLINE void fetch_stage(int id, stream *ahead, uint k, int end)
         ahead->weights[n][0] = *(global const piece *)at;
         ahead->weights[n][1] = *(global const piece *)(at + STEP_BYTES);
     }
-}
-
-// 2^(sign * e), where dividing by 2^e takes a row's peak to between 2^14 and 2^15.
-INLINE float row_scale(int peak, int sign)
-{
-    return as_float((127 + sign * max((peak >> 23) - (127 + 14), 0)) << 23);
-}
-
-// The first pass notes what overflows, and the second scales it.
-INLINE float4 within_f16(float4 values, int row, local int *peaks, bool again)
-{
-    if (again)
-        return values * row_scale(peaks[row], -1);
-    const float2 larger = fmax(fabs(values.lo), fabs(values.hi));
-    const int peak = as_int(fmax(larger.x, larger.y));
-    if (peak > LARGEST_F16) {
-        atomic_max(&peaks[row], peak);
-        atomic_max(&peaks[TILE_ROWS], peak);
-    }
-    return values;
 }
 
 INLINE void put_operands(int id, local uint *slot, const stream *ahead, local int *peaks,

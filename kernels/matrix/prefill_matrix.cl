@@ -1,13 +1,15 @@
 // Fused attention on a GPU's matrix units. A work-group takes TILE_ROWS rows through their keys,
 // TILE_COLUMNS at a time, with an online softmax. Each wave has UNIT_ROWS of the rows, and keeps
 // their scores and output in registers as float32. Q stays in local memory, and each block of K and
-// V passes through it. Only the weights are rounded to 16 bits, for their product with V.
+// V passes through it. The weights are rounded to the type of K and V, and so is a Q of another
+// type.
 //
 // With twice as many waves as the rows need, two have the same rows. Both work out the scores, and
 // each keeps half of the output's columns, which is for units whose lanes could not hold them all.
 //
-// q, k and v have one type. The other -D options are those of tile.cl and fragments.cl.
+// The -D options are those of tile.cl and fragments.cl.
 #define UNIT_TYPE KV_TYPE
+#include "f16_range.cl"
 #include "staging.cl"
 
 #include "../attention/gpu_rows.cl"
@@ -25,6 +27,7 @@
 #define SCORE_SUMS (KEY_FRAGMENTS * FRAGMENT_SUMS)
 #define OUTPUT_SUMS (VALUE_FRAGMENTS * FRAGMENT_SUMS)
 #define LANE_ROW_OF(n) ((n) / LANE_FOURS % LANE_ROWS)
+#define MAY_OVERFLOW (Q_TYPE != TYPE_F16 && KV_TYPE == TYPE_F16)
 
 typedef struct {
     attention_params params;
@@ -59,6 +62,27 @@ INLINE piece row_piece(const operand *from, int i)
 INLINE void put_row_piece(local piece *tile, int i, piece bits)
 {
     tile[i / ROW_PIECES * (PITCH(DEPTH) / 4) + i % ROW_PIECES] = bits;
+}
+
+BETWEEN_BARRIERS void put_queries(int id, local piece *tile, const operand *from, local int *peaks,
+                                  bool again)
+{
+    for (int i = id; i < TILE_ROWS * ROW_PIECES; i += GROUP_SIZE) {
+        piece bits = row_piece(from, i);
+        if (Q_TYPE != KV_TYPE) {
+            const int row = i / ROW_PIECES;
+            float4 low = unpack(Q_TYPE, bits, 0), high = unpack(Q_TYPE, bits, 1);
+            if (Q_TYPE == TYPE_F32)
+                high =
+                    as_float4(fetch_piece(from, row, i % ROW_PIECES * 8 + 4, HEAD_SIZE == DEPTH));
+            if (MAY_OVERFLOW) {
+                low = within_f16(low, row, peaks, again);
+                high = within_f16(high, row, peaks, again);
+            }
+            bits = (piece)(round_four(low), round_four(high));
+        }
+        put_row_piece(tile, i, bits);
+    }
 }
 
 INLINE void fetch_keys(int id, piece *ahead, operand keys)
@@ -242,6 +266,7 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
     local piece q_tile[TILE_ROWS * PITCH(DEPTH) / 4], k_tile[TILE_COLUMNS * PITCH(DEPTH) / 4],
         v_tile[VALUE_WIDTH * PITCH(TILE_COLUMNS) / 4];
     local tile_state state;
+    local overflows peaks;
     WAVE_MEMORY;
     int id = LOCAL_ID;
 
@@ -253,6 +278,10 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
         const score_row row = read_row(state.rows + id);
         state.starts[id] = row_start(&first.q, &row);
     }
+    if (MAY_OVERFLOW) {
+        FOR_OWN (TILE_ROWS + 1)
+            peaks[i] = 0;
+    }
     list_keys(id, state.at.block.k, &first.k, &tile, keys);
     int2 common = (int2)(0, INT_MAX);
     NO_UNROLL
@@ -261,8 +290,12 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
     barrier(CLK_LOCAL_MEM_FENCE);
     const operand q_rows = {Q_TYPE, HEAD_SIZE, IS_ALIGNED(&p, Q_TYPE, HEAD_SIZE),
                             true,   q,         state.starts};
-    for (int i = id; i < TILE_ROWS * ROW_PIECES; i += GROUP_SIZE)
-        put_row_piece(q_tile, i, row_piece(&q_rows, i));
+    put_queries(id, q_tile, &q_rows, peaks, false);
+    if (MAY_OVERFLOW) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (peaks[TILE_ROWS])
+            put_queries(id, q_tile, &q_rows, peaks, true);
+    }
 
     float4 output[OUTPUT_SUMS];                // not yet divided by the sums
     float largest[LANE_ROWS], sums[LANE_ROWS]; // the sums are of this lane's keys
@@ -293,6 +326,10 @@ KERNEL prefill_matrix(long first_group, DISTINCT_SCORE_ARGUMENTS(attention_param
         multiply_tiles(wave, scores, 1, KEY_FRAGMENTS, DEPTH,
                        (local const uint *)q_tile + first_row(wave) * PITCH(DEPTH),
                        (local const uint *)k_tile);
+        if (MAY_OVERFLOW && peaks[TILE_ROWS]) {
+            FOR_REGISTERS (n, SCORE_SUMS)
+                scores[n] *= row_scale(peaks[first_row(wave) + row_of_sum(wave.lane, n)], 1);
+        }
         const bool plain = is_plain(&state, p.score.flags & OPTIONS, common, start);
         if (plain) {
             FOR_REGISTERS (n, SCORE_SUMS)

@@ -137,7 +137,13 @@ void cla_attention_trial(cla_trial *trial, const void *spec)
     }
     const cla_reference_result expected =
         cla_reference_attend(trial, &state.reference, own->weights);
-    cla_operand_expect(trial, &state.out, "out", &expected.out);
+    // Fast arithmetic may round q and the weights to the type of the keys.
+    const double tolerance =
+        fmax(cla_tolerance(own->dtype),
+             own->math == CLATTN_MATH_FAST ? cla_tolerance(cla_tensor_kv_dtype(own)) : 0);
+    cla_operand_fetch(trial, &state.out, "out");
+    cla_trial_compare(trial, "out", state.out.values.data, expected.out.data,
+                      cla_array_size(&expected.out), tolerance, 1e-2);
     if (own->weights) {
         cla_operand_expect(trial, &state.weights, "weights", &expected.weights);
         cla_operand_expect(trial, &state.lse, "lse", &expected.lse);

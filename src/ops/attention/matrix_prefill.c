@@ -6,7 +6,7 @@
 enum {
     HEAD_LIMIT = 128, // beyond it, the output no longer fits the registers
     NARROW_HEAD = 64,
-    ROW_STATE_BYTES = 56,
+    ROW_STATE_BYTES = 60,
     FEWEST_ROWS = 17, // up to there, decoding reads the keys at most twice
 };
 
@@ -28,8 +28,7 @@ static bool fit(const cla_fitting *fitting, cla_matrix_unit unit, cla_tile *tile
         cla_staged_bytes(width, tile->tile_columns) + (int64_t)ROW_STATE_BYTES * tile->tile_rows +
         cla_key_list_bytes(request, tile->tile_columns) + unit.lane_bytes * tile->group_size +
         (int64_t)sizeof(attention_params) + 256;
-    return cla_suits_matrix_units(request->stored_dtype) &&
-           request->dtype == request->stored_dtype && !(request->form & CLA_SHAW_FORM) &&
+    return cla_suits_matrix_units(request->stored_dtype) && !(request->form & CLA_SHAW_FORM) &&
            widest <= HEAD_LIMIT && tile->tile_rows > 0 && bytes <= fitting->local_bytes;
 }
 
