@@ -7,9 +7,10 @@
 enum { PLAIN_GROUP_SIZE = 64, LARGE_GROUP_SIZE = 256 };
 #define TOO_LARGE "%s cannot run %s with %d work-items"
 
-// These stand in the disk cache for a program that gave a wrong answer, or passed the device's
-// limits.
-static const char rejected[] = "rejected", too_large[sizeof rejected] = "too big";
+// These stand in the disk cache for a program that gave a wrong answer, passed the device's
+// limits, or did not compile.
+static const char rejected[] = "rejected", too_large[sizeof rejected] = "too big",
+                  unbuilt[sizeof rejected] = "unbuilt";
 
 static bool is_mark(const unsigned char *binary, size_t size, const char *mark)
 {
@@ -48,13 +49,17 @@ void cla_kernels_free(cla_kernel *list)
     }
 }
 
-static void load_binary(cla_call *call, cla_kernel *kernel)
+static void load_binary(cla_call *call, cla_kernel *kernel, bool optional)
 {
     clattn_context *context = call->context;
     size_t size = 0;
     unsigned char *binary = cla_disk_cache_load(context->cache_folder.text, kernel->key, &size);
     const unsigned char *binaries[] = {binary};
-    if (binary &&
+    const bool failed = binary && is_mark(binary, size, unbuilt);
+    cla_ensure(call, !(failed && optional), CLATTN_BUILD_FAILED,
+               "%s could not compile %s in an earlier run", context->device.info.name,
+               kernel->source->name);
+    if (binary && !failed &&
         cla_ensure(call, !is_mark(binary, size, too_large), CLATTN_UNSUPPORTED, TOO_LARGE,
                    context->device.info.name, kernel->source->name, kernel->group_size) &&
         cla_ensure(call, !is_mark(binary, size, rejected), CLATTN_WRONG_RESULT,
@@ -126,7 +131,7 @@ static void fail_with_build_log(cla_call *call, const cla_kernel *kernel, cl_int
     free(log);
 }
 
-static void compile(cla_call *call, cla_kernel *kernel)
+static void compile(cla_call *call, cla_kernel *kernel, bool optional)
 {
     clattn_context *context = call->context;
     const char *text = kernel->source->text;
@@ -137,6 +142,8 @@ static void compile(cla_call *call, cla_kernel *kernel)
     result = clBuildProgram(kernel->program, 1, &context->device_id, kernel->options, NULL, NULL);
     if (result == CL_SUCCESS)
         kernel->handle = clCreateKernel(kernel->program, kernel->source->name, &result);
+    if (optional && result == CL_BUILD_PROGRAM_FAILURE)
+        store_mark(context, kernel, unbuilt);
     if (is_refusal(result))
         fail_with_build_log(call, kernel, result);
     if (!cla_cl_result(call, result, "building a kernel"))
@@ -168,7 +175,7 @@ bool cla_may_be_too_large(const cla_call *call)
 }
 
 cla_kernel *cla_kernel_build(cla_call *call, const cla_source *source, int lanes, int group_size,
-                             const char *options)
+                             const char *options, bool optional)
 {
     clattn_context *context = call->context;
     cla_kernel wanted = {.source = source, .lanes = lanes, .group_size = group_size};
@@ -188,9 +195,9 @@ cla_kernel *cla_kernel_build(cla_call *call, const cla_source *source, int lanes
                                     context->device.version, source->text, kernel->options};
     kernel->key = cla_hash_strings(identity, CLA_COUNT(identity));
     if (context->cache_folder.text[0])
-        load_binary(call, kernel);
+        load_binary(call, kernel, optional);
     if (cla_ok(call) && !kernel->handle)
-        compile(call, kernel);
+        compile(call, kernel, optional);
     if (!check_limits(call, kernel)) {
         if (kernel->handle && call->status == CLATTN_UNSUPPORTED)
             store_mark(context, kernel, too_large);
@@ -238,7 +245,7 @@ static const cla_kernel *plain_kernel(cla_call *call, const cla_source *source, 
     while ((uint64_t)size > context->device.info.max_work_group_size)
         size /= 2;
     for (;; size /= 2) {
-        cla_kernel *kernel = cla_kernel_build(call, source, lanes, size, "-cl-std=CL1.2");
+        cla_kernel *kernel = cla_kernel_build(call, source, lanes, size, "-cl-std=CL1.2", false);
         if (kernel)
             cla_kernel_keep(call, kernel);
         if (size <= CLA_SMALLEST_GROUP || !cla_may_be_too_large(call))

@@ -197,8 +197,9 @@ static cla_kernel *build_tile(cla_call *call, const cla_choice *choice)
 {
     char options[CLA_OPTIONS_SIZE];
     cla_choice_options(call->context, choice, options);
+    const bool optional = choice->variant->needs && rank_of(call->context, choice) != NAMED;
     return cla_kernel_build(call, choice->variant->source, choice->tile.lanes,
-                            choice->tile.group_size, options);
+                            choice->tile.group_size, options, optional);
 }
 
 // Builds the choice's variant with the largest work-group that the driver takes, and checks it.
