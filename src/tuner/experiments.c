@@ -39,6 +39,7 @@ static const cla_experiment engines = {
 
 // A GPU's cases. Each has an experiment on its operation's variants, if it names one, and then one
 // on its tile: work-items, rows of each, and depth.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the table
 typedef struct {
     const char *name, *operation;
     unsigned workload;

@@ -102,7 +102,7 @@ static void prepare_layer(cla_trial *trial, const workload *size, int64_t items,
                                     cla_trial_engine(trial),
                                     dtype,
                                     stored,
-                                    in_blocks ? CLATTN_F16 : dtype,
+                                    (int32_t)(in_blocks ? CLATTN_F16 : dtype),
                                     size->heads,
                                     .rotary = &(clattn_rotary){sizeof(clattn_rotary)},
                                     .math = in_blocks ? CLATTN_MATH_FAST : CLATTN_MATH_EXACT};

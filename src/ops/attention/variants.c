@@ -58,7 +58,7 @@ static bool fit_cpu_decode(const cla_fitting *fitting, cla_tile *tile)
 
 // The float4s that a work-item may keep as running sums: 64 registers, or 32 where there are few.
 // Tuned rows of `width` may have more, but only as many as at the head size that was timed.
-static int64_t sum_registers(const cla_fitting *fitting, int width)
+static int64_t sum_registers(const cla_fitting *fitting, int64_t width)
 {
     const int size = fitting->request->value_size;
     return cla_max(8L * fitting->tuning->gpu_attention_quads,
@@ -83,8 +83,8 @@ static bool fit_gpu_prefill(const cla_fitting *fitting, cla_tile *tile)
     const int across = (int)cla_min(tile->tile_columns / 4, cla_items_across(tile->group_size)),
               width = CEIL_DIV(request->value_size, 4 * across);
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
-    while (tile->item_rows > 1 &&
-           (tile->item_rows > across || tile->item_rows * width > sum_registers(fitting, width)))
+    while (tile->item_rows > 1 && (tile->item_rows > across || (int64_t)tile->item_rows * width >
+                                                                   sum_registers(fitting, width)))
         tile->item_rows /= 2;
     tile->tile_rows = tile->group_size / across * tile->item_rows;
     tile->tile_columns = 4 * across;
@@ -106,8 +106,9 @@ static bool fit_gpu_decode(const cla_fitting *fitting, cla_tile *tile)
                   room = fitting->local_bytes - 4L * size - cla_key_list_bytes(request, size) -
                          (int64_t)sizeof(attention_params) - 64;
     cla_tune_tile(fitting, 4 * fitting->tuning->gpu_attention_quads, tile);
-    while (tile->item_rows > 1 && (tile->item_rows * row_bytes > room ||
-                                   tile->item_rows * width > sum_registers(fitting, width)))
+    while (tile->item_rows > 1 &&
+           (tile->item_rows * row_bytes > room ||
+            (int64_t)tile->item_rows * width > sum_registers(fitting, width)))
         tile->item_rows /= 2;
     tile->tile_rows = tile->item_rows;
     tile->tile_columns = size;
