@@ -26,9 +26,13 @@
 #define NO_UNROLL UNROLL_BY(1)
 // A loop's bound that the compiler cannot know; launches have one axis. Intel's GPU compiler
 // unrolls a short loop despite NO_UNROLL, and then spills to hold the addresses of every copy.
-// The cast shows that the loop runs at least once. PoCL copies all that follows a barrier which may
-// be skipped, so a few such loops in a row would take it a minute.
+// PoCL copies all that follows a barrier which may be skipped, and a few such loops in a row take
+// it a minute. So its cast shows that the loop runs at least once.
+#ifdef POCL_DEVICE_ADDRESS_BITS
 #define OPAQUE(bound) ((bound) + (ushort)get_group_id(1))
+#else
+#define OPAQUE(bound) ((bound) + (int)get_group_id(1))
+#endif
 #define GROUP_ID (first_group + (long)get_group_id(0))
 #define LOCAL_ID (GROUP_SIZE == 1 ? 0 : (int)get_local_id(0))
 
