@@ -57,12 +57,12 @@ INLINE intv dot_words(const uintv *codes, OWN_SPACE const int *x, const int coun
 #else
 
 #if defined(DOT_VNNI) || defined(DOT_AVX_VNNI) || defined(DOT_SDOT)
-INLINE intv dot_four(intv sum, uintv codes, int x)
+INLINE intv dot_four(intv sum, uintv codes, OWN_SPACE const int *x)
 {
 #if defined(DOT_VNNI)
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"((intv)x));
+    __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(codes), "m"(*x));
 #elif defined(DOT_AVX_VNNI)
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)x));
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)*x));
 #else
     // sdot %0.4s, %1.16b, %2.16b as a number. PoCL may compile for an older Arm than the host, and
     // its assembler then refuses the name. The symbols turn registers into their numbers.
@@ -74,7 +74,7 @@ INLINE intv dot_four(intv sum, uintv codes, int x)
             ".endif\n"
             ".inst 0x4e809400 + .Lnumber_%0 + 32 * .Lnumber_%1 + 65536 * .Lnumber_%2"
             : "+w"(sum)
-            : "w"(codes), "w"((intv)x));
+            : "w"(codes), "w"((intv)*x));
 #endif
     return sum;
 }
@@ -104,13 +104,13 @@ INLINE int dot_word(int sum, uint codes, int x)
 #endif
 }
 
-INLINE intv dot_four(intv sum, uintv codes, int x)
+INLINE intv dot_four(intv sum, uintv codes, OWN_SPACE const int *x)
 {
     const uint_lanes each = {codes};
     int_lanes sums = {sum};
     UNROLL
     for (int l = 0; l < LANES; l++)
-        sums.lane[l] = dot_word(sums.lane[l], each.lane[l], x);
+        sums.lane[l] = dot_word(sums.lane[l], each.lane[l], *x);
     return sums.all;
 }
 #endif
@@ -120,7 +120,7 @@ INLINE intv dot_words(const uintv *codes, OWN_SPACE const int *x, const int coun
     intv sum = 0;
     UNROLL
     for (int w = 0; w < count; w++)
-        sum = dot_four(sum, codes[w], x[w]);
+        sum = dot_four(sum, codes[w], x + w);
     return sum;
 }
 
