@@ -51,7 +51,16 @@ typedef WIDE(uint) uintv;
 typedef WIDE(ulong) ulongv;
 
 #define loadv WIDE(vload)
+// On x86, PoCL's vstore16() takes three stores, or for 16-bit lanes sixteen.
+#if defined(__clang__) && defined(__x86_64__)
+#define storev(vector, i, at)                                                                      \
+    do {                                                                                           \
+        const __typeof__(vector) stored_ = (vector);                                               \
+        __builtin_memcpy((at) + (i)*LANES, &stored_, sizeof stored_);                              \
+    } while (0)
+#else
 #define storev WIDE(vstore)
+#endif
 #define as_floatv WIDE(as_float)
 #define as_intv WIDE(as_int)
 #define as_uintv WIDE(as_uint)
