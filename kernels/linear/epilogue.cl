@@ -65,8 +65,8 @@ INLINE void store_whole_tile(const epilogue_params *e, result_buffers to, long f
             if (e->gated)
                 values *= (floatv)(left.odd, right.odd);
             if (adds)
-                values += loadv_F32(to.residual, residual + v * LANES);
-            storev_F32(to.out, out + v * LANES, values);
+                values += load_vector(e->residual.type, to.residual, residual + v * LANES);
+            store_vector(e->out.type, to.out, out + v * LANES, values);
         }
     }
 }
@@ -77,8 +77,7 @@ OUTLINED void store_tile(const linear_params *p, result_buffers to, long first_r
 {
     const epilogue_params e = p->epilogue;
     const int count = min(p->n - first, (long)vectors * LANES);
-    if (vectors == 2 && count == 2 * LANES && e.all_f32 && e.factor.type == TYPE_ABSENT &&
-        e.softcap == 0) {
+    if (vectors == 2 && count == 2 * LANES && e.factor.type == TYPE_ABSENT && e.softcap == 0) {
         store_whole_tile(&e, to, first_row, first, sums, rows);
         return;
     }
