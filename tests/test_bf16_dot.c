@@ -67,7 +67,7 @@ END_TEST
 START_TEST(projections_multiply_pairs)
 {
     static const cla_linear_case cases[] = {
-        {9, 1, 1, FAST_BF16}, {14, 37, 35, FAST_BF16, .gaps = true}, {300, 531, 161, FAST_BF16}};
+        {9, 1, 1, FAST_BF16}, {14, 37, 35, FAST_BF16, .gaps = true}, {300, 531, 289, FAST_BF16}};
     // Its keys and values fill a tile of their own, which skips the padding.
     const cla_layer_case padded = {{3, 4, 4, 50, 50, D, DV, CLA_WITH_LENGTHS, FAST_BF16,
                                     .lengths = (const double[]){7, 0, 50}},

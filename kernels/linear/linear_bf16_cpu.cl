@@ -44,10 +44,15 @@ OUTLINED void stage_rows(row_block *block, const view_params *view, global const
 {
     for (int r = 0; r < block->count; r++) {
         const long start = index_of(view, 0, 0, block->rows[r], first);
+        const long later = index_of(view, 0, 0, block->rows[min(r + 4, block->count - 1)], first);
         floatv *pairs = block->x + r * X_PITCH / LANES;
         NO_UNROLL
-        for (int k = 0; k < steps; k += 2 * LANES)
+        for (int k = 0; k < steps; k += 2 * LANES) {
+            UNROLL
+            for (int line = 0; line < 2 * LANES * BYTES_OF(X_TYPE); line += 64)
+                PREFETCH_NEAR((global const char *)x + (later + k) * BYTES_OF(X_TYPE) + line);
             *pairs++ = as_floatv(load_pairs(X_TYPE, x, start + k, steps - k));
+        }
     }
 }
 
@@ -84,6 +89,19 @@ OUTLINED void multiply_panel(row_block *block, floatv *sums, global const ushort
 #undef TILE
 }
 
+// Stores a panel's sums, in runs of neighbouring rows.
+INLINE void store_panel(const linear_params *p, result_buffers to, const row_block *block,
+                        long column, const floatv *sums)
+{
+    NO_UNROLL
+    for (int r = 0, end; r < block->count; r = end) {
+        NO_UNROLL
+        for (end = r + 1; end < block->count && block->rows[end] == block->rows[end - 1] + 1;)
+            end++;
+        store_tile(p, to, block->rows[r], column, sums + 2 * r, end - r, 2);
+    }
+}
+
 OUTLINED void project(long index, ARGUMENTS(linear_params, LINEAR_BUFFERS))
 {
     const long across = CEIL_DIV(p.n, TILE_COLUMNS), column = index % across * TILE_COLUMNS,
@@ -100,7 +118,7 @@ OUTLINED void project(long index, ARGUMENTS(linear_params, LINEAR_BUFFERS))
         for (int panel = 0; panel < panels; panel++)
             for (int i = 0; i < 2 * block.count; i++)
                 block.sums[panel][i] = loadv(2 * panel + i % 2, bias + p.bias.offset + column);
-        for (long first = 0; block.count > 0 && first < p.k; first += TILE_DEPTH) {
+        for (long first = 0; block.count > 0 && first < max(p.k, 1L); first += TILE_DEPTH) {
             const int steps = min(p.k - first, (long)TILE_DEPTH);
             global const ushort *stage = first_panel + first * STRIP;
             stage_rows(&block, &p.x, x, first, steps);
@@ -109,12 +127,10 @@ OUTLINED void project(long index, ARGUMENTS(linear_params, LINEAR_BUFFERS))
                     panel + 1 < panels ? (panel + 1) * panel_size : TILE_DEPTH * STRIP;
                 multiply_panel(&block, block.sums[panel], stage + panel * panel_size, steps,
                                (global const char *)(stage + next));
+                if (first + TILE_DEPTH >= p.k)
+                    store_panel(&p, RESULTS, &block, column + panel * STRIP, block.sums[panel]);
             }
         }
-        for (int r = 0; r < block.count; r++)
-            for (int panel = 0; panel < panels; panel++)
-                store_tile(&p, RESULTS, block.rows[r], column + panel * STRIP,
-                           block.sums[panel] + 2 * r, 1, 2);
     }
 }
 
