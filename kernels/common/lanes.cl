@@ -101,6 +101,15 @@ typedef LANE_UNION(uint) uint_lanes;
 #define PREFETCH(address)
 #endif
 
+// For weights that stream from memory. Prefetching far ahead into the first level alone is a
+// quarter slower on a Zen 4.
+#define STREAM_AHEAD 4096
+#define PREFETCH_STREAM(address)                                                                   \
+    do {                                                                                           \
+        PREFETCH((address) + STREAM_AHEAD);                                                        \
+        PREFETCH_NEAR((address) + STREAM_AHEAD / 8);                                               \
+    } while (0)
+
 INLINE float lane_sum(floatv v)
 {
 #if LANES == 16

@@ -42,7 +42,7 @@ OUTLINED void project_rows(const linear_params *p, global const void *x,
             sums[i] = loadv(first + i / ITEM_ROWS, bias + p->bias.offset + panel * PANEL_WIDTH);
         NO_UNROLL
         for (uint block = 0; block < p->k / 32; block++)
-            add_panel_block(sums, first, TOGETHER, rows, weights, start, block, 4096);
+            add_panel_block(sums, first, TOGETHER, rows, weights, start, block);
         UNROLL
         for (int i = 0; i < TOGETHER * ITEM_ROWS; i++)
             results[i % ITEM_ROWS * VECTORS + first + i / ITEM_ROWS] = sums[i];

@@ -23,7 +23,7 @@
 INLINE void prefetch_run(const linear_params *p, global const uchar *weights, panel_run run)
 {
     for (int s = 0; s < STREAMS; s++)
-        for (int at = 0; at < AHEAD_BYTES; at += 64)
+        for (int at = 0; at < STREAM_AHEAD; at += 64)
             PREFETCH(weights + stream_start(p, PANEL_OF(run, s, 0)) + at);
 }
 

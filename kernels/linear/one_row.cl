@@ -5,7 +5,6 @@
 #include "epilogue.cl"
 
 #define STREAMS 2
-#define AHEAD_BYTES 2048 // of the prefetches
 
 // Fills `staged` with x, normalised if there is a norm, and zeros up to a whole block.
 OUTLINED void stage_row(const linear_params *p, global const void *x,

@@ -11,16 +11,16 @@
 // into the next panel.
 INLINE void add_panel_block(floatv *sums, int first, const int count,
                             X_SPACE const x_element *const *rows, global const uchar *weights,
-                            long start, uint block, int ahead)
+                            long start, uint block)
 {
     global const uchar *next = weights + place_block(LAYOUT, PANEL_WIDTH, start, block, 0).words +
-                               ahead + 64L * (first * BLOCK_LINES / VECTORS);
+                               64L * (first * BLOCK_LINES / VECTORS);
     UNROLL
     for (int line = 0; line < CEIL_DIV(BLOCK_LINES * count, VECTORS); line++)
         if (ITEM_ROWS == 1)
-            PREFETCH_NEAR(next + 64 * line);
+            PREFETCH_STREAM(next + 64 * line);
         else
-            PREFETCH(next + 64 * line);
+            PREFETCH(next + STREAM_AHEAD + 64 * line);
     UNROLL
     for (int v = 0; v < count; v++)
         add_block(sums + v * ITEM_ROWS, ITEM_ROWS, rows, block, weights,

@@ -50,7 +50,7 @@ OUTLINED void project_run(const linear_params *p, const staged_x *staged,
         for (uint block = 0; block < blocks; block++) {
             UNROLL
             for (int s = 0; s < STREAMS; s++)
-                add_panel_block(sums[s], 0, VECTORS, &row, weights, starts[s], block, AHEAD_BYTES);
+                add_panel_block(sums[s], 0, VECTORS, &row, weights, starts[s], block);
         }
         UNROLL
         for (int i = 0; i < STREAMS * VECTORS; i++)

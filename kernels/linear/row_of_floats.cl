@@ -47,7 +47,7 @@ OUTLINED void project_run(const linear_params *p, const staged_x *staged,
             for (int s = 0; s < STREAMS; s++) {
                 UNROLL
                 for (int line = 0; line < 4 * STEP_BYTES; line += 64)
-                    PREFETCH_NEAR(steps[s] + AHEAD_BYTES + line);
+                    PREFETCH_STREAM(steps[s] + line);
                 UNROLL
                 for (int v = 0; v < 8; v++)
                     sums[s][v / 2 % 2][v % 2] +=
