@@ -169,7 +169,8 @@ INLINE void list_keys(int id, local long *starts, const view_params *view,
 {
     UNROLL
     for (int i = id, n = 0; IN_PAGES && n < TILE_COLUMNS; n += GROUP_SIZE, i += GROUP_SIZE) {
-        const int2 place = find_in_pages(&tile->keys, max(min(min(keys.x, keys.y) + i, keys.y - 1), 0));
+        const int2 place =
+            find_in_pages(&tile->keys, max(min(min(keys.x, keys.y) + i, keys.y - 1), 0));
         if (i < TILE_COLUMNS)
             starts[i] = index_of(view, place.x, tile->kv_head, place.y, 0);
     }
