@@ -86,11 +86,9 @@ INLINE float mass_from(const logit_row *row, float lowest, bool counts, bool who
 // The highest logit from which on there is the `wanted` mass; NaN if there is none.
 INLINE float bisect(const logit_row *row, float wanted, bool counts, local float *exchange)
 {
-    float found;
-    bool whole = true;
-    NO_UNROLL
-    do {
-        whole = !whole; // the leaders alone come first
+    float found = NAN;
+    int whole = 0; // the leaders alone come first
+    do {           // with a pragma here, Mesa 22 crashes
         uint rank = 0;
         NO_UNROLL
         for (uint bit = 0x80000000u; bit; bit >>= 1) {
@@ -98,7 +96,7 @@ INLINE float bisect(const logit_row *row, float wanted, bool counts, local float
             rank |= mass >= wanted ? bit : 0;
         }
         found = float_of_rank(rank);
-    } while (!whole && !(found > row->ceiling));
+    } while (++whole < 2 && !(found > row->ceiling));
     return found;
 }
 
