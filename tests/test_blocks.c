@@ -49,7 +49,7 @@ static const struct {
                 {"blocks_cpu_signed", CLATTN_Q5_K},   {"blocks_gpu_unsigned", CLATTN_Q6_K},
                 {"blocks_gpu_signed", CLATTN_Q8_0},   {"blocks_gpu_signed", CLATTN_Q4_1},
                 {"blocks_gpu_signed", CLATTN_IQ4_XS}, {"blocks_gpu_unsigned", CLATTN_MXFP4},
-                {"blocks_gpu_signed", CLATTN_Q2_K}};
+                {"blocks_gpu_signed", CLATTN_Q2_K},   {"dot_slabs_emulated", CLATTN_Q5_K}};
 
 START_TEST(emulated_dot_products_are_right)
 {

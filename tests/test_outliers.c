@@ -6,8 +6,12 @@
 #include <string.h>
 
 // The device's own instruction, and then each kind of instruction in each kernel shape.
-static const char *const variants[] = {"", "blocks_cpu_unsigned", "blocks_cpu_signed",
-                                       "blocks_gpu_unsigned", "blocks_gpu_signed"};
+static const char *const variants[] = {"",
+                                       "blocks_cpu_unsigned",
+                                       "blocks_cpu_signed",
+                                       "dot_slabs_emulated",
+                                       "blocks_gpu_unsigned",
+                                       "blocks_gpu_signed"};
 
 static clattn_context *context_for(const char *variant)
 {

@@ -18,20 +18,7 @@
 #endif
 
 #if defined(DOT_AVX2) || defined(DOT_AVX512)
-
-#define X86(instruction, a, b)                                                                     \
-    ({                                                                                             \
-        intv result_;                                                                              \
-        __asm__(instruction " %2, %1, %0" : X86_OUT(result_) : X86_IN(a), X86_IN(b));              \
-        result_;                                                                                   \
-    })
-#ifdef DOT_AVX2
-#define X86_OUT "=x"
-#define X86_IN "x"
-#else
-#define X86_OUT "=v"
-#define X86_IN "v"
-#endif
+#include "short_dots.cl"
 
 // Adds `count` words of codes times as many of x. The instruction needs one side unsigned, so
 // 8-bit codes give their signs to x. Narrower ones leave room to add in 16 bits first.
@@ -44,14 +31,13 @@ INLINE intv dot_words(intv sum, const uintv *codes, OWN_SPACE const int *x, cons
     for (int w = 0; w < count; w++) {
         const intv own = as_intv(codes[w]), word = x[w];
 #if DOT_BITS == 8
-        const intv products =
-            X86("vpmaddubsw", X86("vpsignb", own, own), X86("vpsignb", word, own));
+        const intv products = dot_bytes(X86("vpsignb", own, own), X86("vpsignb", word, own));
 #else
-        const intv products = X86("vpmaddubsw", own, word);
+        const intv products = dot_bytes(own, word);
 #endif
-        pairs = w % together ? X86("vpaddw", pairs, products) : products;
+        pairs = w % together ? add_shorts(pairs, products) : products;
         if (w % together == together - 1)
-            sum += X86("vpmaddwd", pairs, (intv)0x00010001);
+            sum += dot_shorts(pairs, BOTH_SHORTS(1));
     }
     return sum;
 }

@@ -150,6 +150,25 @@ typedef struct {
     i32 has_remainder;
 } x_block;
 
+// The two forms in which dot_slabs_cpu.cl takes 32 elements of x.
+//
+// With levels below 8 bits, the products of a span are summed in the two shorts of a lane. Those
+// may overflow on the way, but begin at `starts`, which takes CENTRE_OF off every level. The whole
+// sums then fit. A row's remainders come after all its blocks.
+#define SPANS_OF(layout) ((layout).factors >= FACTORS_TWO ? 2 : 1)
+#define CENTRE_OF(layout) ((layout).halves < 2 ? (layout).zero : (layout).bits == 5 ? 16 : 0)
+typedef struct {
+    i32 words[8];
+    float scale, totals[2]; // as in x_block, but a total is that of a span
+    i32 starts[2], has_remainder;
+} slab_bytes;
+
+// Each four numbers lie in the order 0, 2, 1, 3, in which shorts are quickest to cut from levels.
+typedef struct {
+    i32 words[16];
+    float scale;
+} slab_shorts;
+
 enum { PACK_RUN = 64 }; // blocks of one work-group
 
 typedef struct {
@@ -178,9 +197,10 @@ typedef struct {
     norm_params norm; // is applied first
     block_layout layout;
     i32 k, blocks;
+    i32 for_slabs, row_words; // of the result
 } quantise_params;
 #define QUANTISE_BUFFERS(X)                                                                        \
-    X(const void, x) X(const void, norm_weight) X(const void, norm_bias) X(x_block, blocks)
+    X(const void, x) X(const void, norm_weight) X(const void, norm_bias) X(int, rounded)
 HOST_BUFFERS(quantise_buffers, QUANTISE_BUFFERS)
 
 #endif

@@ -1,7 +1,7 @@
 // Normalises the rows of x [1, 1, m, k] if asked, and rounds them to 8-bit blocks for the integer
 // dot products. A work-group takes a run of one row's blocks, and a work-item one block.
 #include "../common/norm.cl"
-#include "x_blocks.cl"
+#include "x_for_slabs.cl"
 
 KERNEL quantise_rows(long first_group, ARGUMENTS(quantise_params, QUANTISE_BUFFERS))
 {
@@ -26,6 +26,10 @@ KERNEL quantise_rows(long first_group, ARGUMENTS(quantise_params, QUANTISE_BUFFE
                                                               moments, k, p.k, values[v])
                                                  : (floatv)0;
         }
-        ROUND_X(blocks + (row * p.blocks + block) * X_PARTS(p.layout), values, p.layout);
+        global int *target = rounded + row * p.row_words;
+        if (GROUP_SIZE == 1 && p.for_slabs)
+            round_for_slabs(values, p.layout, target, block, p.blocks);
+        else
+            ROUND_X((global x_block *)target + block * X_PARTS(p.layout), values, p.layout);
     }
 }

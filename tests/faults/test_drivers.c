@@ -51,8 +51,13 @@ static void note_launch(void *user, const char *kernel, cl_event event)
 static bool is_due(const char *kernel, bool on_gpu)
 {
     // These need particular hardware or drivers, and give a known answer before their first use.
-    static const char *const special[] = {"chain_cpu",      "linear_bf16_cpu", "linear_matrix",
-                                          "prefill_matrix", "quantise_rows",   NULL};
+    static const char *const special[] = {"chain_cpu",
+                                          "dot_slabs_cpu",
+                                          "linear_bf16_cpu",
+                                          "linear_matrix",
+                                          "prefill_matrix",
+                                          "quantise_rows",
+                                          NULL};
     // On a CPU, projections do not split their sums. No forward pass unpacks its weights.
     const bool for_gpus = strstr(kernel, "_gpu") || strcmp(kernel, "finish_projection") == 0;
     return !is_listed(special, kernel) && strcmp(kernel, "unpack_blocks") != 0 &&

@@ -56,6 +56,14 @@ static bool fit_avx2(const cla_fitting *fitting, cla_tile *tile)
            fit_cpu_dots(fitting, tile);
 }
 
+static bool fit_dot_slabs(const cla_fitting *fitting, cla_tile *tile)
+{
+    const cla_request *request = fitting->request;
+    return request->form != CLA_ONE_ROW &&
+           (!tile->tile_columns || request->panel_width == 2 * tile->tile_columns) &&
+           fit_cpu(fitting, tile);
+}
+
 // Each work-group of one row reads all of x, so it takes two panels, whose weights outweigh that.
 static bool fit_gpu_row(const cla_fitting *fitting, cla_tile *tile)
 {
@@ -106,6 +114,9 @@ static bool fit_gpu_tiles(const cla_fitting *fitting, cla_tile *tile)
 #define CPU(name, needs, options, lanes, rows, fit) \
     {name, 0, CLATTN_KERNEL_SHAPE_CPU, needs, &cla_source_blocks_cpu, options, \
      {.group_size = 1, .tile_columns = (lanes), .item_rows = (rows), .alignment = BLOCK_OF_FLOATS}, fit}
+#define SLABS(name, needs, options, lanes) \
+    {name, 0, CLATTN_KERNEL_SHAPE_CPU, needs, &cla_source_dot_slabs_cpu, options, \
+     {.group_size = 1, .tile_columns = (lanes), .item_rows = 4, .alignment = BLOCK_OF_FLOATS}, fit_dot_slabs}
 #define FITTED_GPU(name, needs, options, fit) \
     {name, 0, CLATTN_KERNEL_SHAPE_GPU, needs, &cla_source_blocks_gpu, options, \
      {.group_size = 256, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, \
@@ -119,10 +130,12 @@ static const cla_variant variants[] = {
     CPU("blocks_vnni",         CLA_AVX512_VNNI, DOTS("VNNI"),       16, 8, fit_cpu_dots),
     CPU("blocks_avx_vnni",     CLA_AVX_VNNI,    DOTS("AVX_VNNI"),    8, 4, fit_cpu_dots),
     CPU("blocks_avx512",       CLA_AVX512,      DOTS("AVX512"),     16, 8, fit_avx512),
+    SLABS("dot_slabs_avx2",    CLA_AVX2,        "-DDOT_AVX2",        8),
     CPU("blocks_avx2",         CLA_AVX2,        DOTS("AVX2"),        8, 4, fit_avx2),
     CPU("blocks_sdot",         CLA_ARM_SDOT,    DOTS("SDOT"),        4, 4, fit_cpu_dots),
     CPU("blocks_cpu_unsigned", CLA_EMULATION,   DOTS("EMULATED=1"),  0, 8, fit_cpu),
     CPU("blocks_cpu_signed",   CLA_EMULATION,   DOTS("EMULATED=2"),  0, 4, fit_cpu),
+    SLABS("dot_slabs_emulated", CLA_EMULATION,  "",                  0),
     {"block_slabs_cpu", 0, CLATTN_KERNEL_SHAPE_CPU, 0, &cla_source_block_slabs_cpu, "", {.group_size = 1}, fit_slabs},
     CPU("blocks_cpu",          0,               "",                  0, 4, fit_cpu),
     CLA_MATRIX_UNITS(CLA_MATRIX_BLOCKS)

@@ -121,26 +121,35 @@ void cla_blocks_restore(cla_call *call, const cla_projection *projection, const 
                                    .target = target->buffer)});
 }
 
+// The room for 32 elements of x.
+static int64_t rounded_bytes(block_layout layout, bool for_slabs)
+{
+    if (for_slabs && LEVEL_BITS(layout) == 8)
+        return sizeof(slab_shorts);
+    return (int64_t)(for_slabs ? sizeof(slab_bytes) : sizeof(x_block)) * X_PARTS(layout);
+}
+
 cla_view cla_quantise_rows(cla_call *call, const cla_view *x, const cla_norm *norm,
-                           int32_t weight_dtype)
+                           const cla_choice *reader)
 {
     cla_view rows = cla_input_as(call, x, x->dtype, CLA_EVEN_ROWS);
     cla_flatten_rows(&rows);
-    const quantise_params params = {cla_view_params(&rows), cla_norm_params(norm),
-                                    cla_block_layout(weight_dtype), .k = (i32)rows.shape[3],
-                                    .blocks = (i32)CEIL_DIV(rows.shape[3], CLA_BLOCK)};
+    const block_layout layout = cla_block_layout(reader->request.stored_dtype);
+    const bool for_slabs = reader->variant->source == &cla_source_dot_slabs_cpu;
+    const int64_t blocks = CEIL_DIV(rows.shape[3], CLA_BLOCK),
+                  row_words = blocks * rounded_bytes(layout, for_slabs) / WORD_BYTES;
+    const quantise_params params = {cla_view_params(&rows), cla_norm_params(norm), layout,
+                                    (i32)rows.shape[3],     (i32)blocks,           for_slabs,
+                                    (i32)row_words};
     const cla_view words = cla_view_scratch(
-        call, CLATTN_I32,
-        CLA_SHAPE(1, 1, rows.shape[2],
-                  (int64_t)sizeof(x_block) * params.blocks * X_PARTS(params.layout) / WORD_BYTES),
-        "x in blocks");
+        call, CLATTN_I32, CLA_SHAPE(1, 1, rows.shape[2], row_words), "x in blocks");
     cla_launch(call, &(cla_work){cla_kernel_plain(call, &cla_source_quantise_rows),
                                  rows.shape[2] * CEIL_DIV(params.blocks, PACK_RUN), run_operations,
                                  CLA_PARAMS(params),
                                  CLA_BUFFERS(quantise_buffers, .x = rows.buffer,
                                              .norm_weight = norm ? norm->weight.buffer : NULL,
                                              .norm_bias = norm ? norm->bias.buffer : NULL,
-                                             .blocks = words.buffer)});
+                                             .rounded = words.buffer)});
     return words;
 }
 

@@ -31,10 +31,10 @@ void cla_blocks_unpack(cla_call *call, const cla_projection *projection, const c
 // `target` is the bytes of stored blocks [outputs, bytes of a row], with contiguous rows.
 void cla_blocks_restore(cla_call *call, const cla_projection *projection, const cla_view *target);
 
-// The rows of x, after `norm` unless that is NULL, as x_blocks in scratch memory: 32-bit words
-// [1, 1, rows, words of a row].
+// The rows of x, after `norm` unless that is NULL, rounded as the kernel `reader` takes them:
+// 32-bit words [1, 1, rows, words of a row] in scratch memory.
 cla_view cla_quantise_rows(cla_call *call, const cla_view *x, const cla_norm *norm,
-                           int32_t weight_dtype);
+                           const cla_choice *reader);
 
 // Weights for a known answer, in scratch memory.
 cla_view cla_known_blocks(cla_call *call, const cla_projection *projection);

@@ -153,7 +153,7 @@ static cla_view readable_rows(cla_call *call, const cla_choice *choice, const cl
                               const cla_norm *norm)
 {
     if (takes_integers(choice))
-        return cla_quantise_rows(call, x, norm, choice->request.stored_dtype);
+        return cla_quantise_rows(call, x, norm, choice);
     const int64_t *shape = x->shape;
     cla_view rows = *x;
     if (!reads_in_place(choice, rows)) {
