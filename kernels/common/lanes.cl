@@ -128,13 +128,17 @@ typedef LANE_UNION(uint) uint_lanes;
 #endif
 
 // For weights that stream from memory. Prefetching far ahead into the first level alone is a
-// quarter slower on a Zen 4.
+// quarter slower on a Zen 4. On a Zen 3, which has vectors of 8, the second prefetch costs a tenth.
 #define STREAM_AHEAD 4096
+#if LANES == 8
+#define PREFETCH_STREAM(address) PREFETCH_NEAR((address) + STREAM_AHEAD / 4)
+#else
 #define PREFETCH_STREAM(address)                                                                   \
     do {                                                                                           \
         PREFETCH((address) + STREAM_AHEAD);                                                        \
         PREFETCH_NEAR((address) + STREAM_AHEAD / 8);                                               \
     } while (0)
+#endif
 
 INLINE float lane_sum(floatv v)
 {
