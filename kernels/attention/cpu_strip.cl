@@ -147,10 +147,26 @@ INLINE int trim_block(const score_params *p, const score_data *data, int item, i
     return p->flags & ~SCORE_KEY_MASK;
 }
 
+// Exported graphs hide padding by a bias that all of an item's rows share, and that is mostly zero.
+INLINE void add_key_bias(const score_params *p, const score_data *data, int item, int2 range,
+                         floatv *scores)
+{
+    NO_UNROLL
+    for (int key = range.x; key < range.y; key++, scores += 2) {
+        const float added = data->bias[index_of(&p->bias, item, 0, 0, key)];
+        for (int h = 0; h < 2 && added != 0; h++)
+            scores[h] = added == -INFINITY ? (floatv)added : scores[h] + added;
+    }
+}
+
 // Applies the options to scores[key - range.x][2]. Keys that every row sees need nothing.
 INLINE void adjust_strip(const score_params *p, int flags, const score_data *data,
                          const strip_rows *strip, int2 range, floatv *scores)
 {
+    if ((flags & SCORE_PER_ELEMENT) == SCORE_BIAS && !p->bias.stride[1] && !p->bias.stride[2]) {
+        add_key_bias(p, data, strip->half_rows[0].item, range, scores);
+        flags = 0;
+    }
     if (flags & SCORE_PER_ELEMENT) {
         NO_UNROLL
         for (int h = 0; h < 2; h++) {
