@@ -116,8 +116,9 @@ typedef struct {
     i32 rows, pitch; // queries and keys with their padding
     i32 reach;       // of the table that is spread or folded
     i32 value_pitch;
+    i64 products_offset, scores_offset; // of the softmax's two arrays
 } slice_params;
-#define SOFTMAX_BUFFERS(X) X(float, scores) X(float, lse)
+#define SOFTMAX_BUFFERS(X) X(const float, products) X(float, scores) X(float, lse)
 HOST_SCORE_BUFFERS(softmax_buffers, SOFTMAX_BUFFERS)
 #define SOFTMAX_BACKWARD_BUFFERS(X)                                                                \
     X(float, products) X(float, grads) X(float, applied) X(float, sink_grads)

@@ -2,9 +2,26 @@
 #include "../common/reduce.cl"
 #include "score.cl"
 
-// The row's keys that are this work-item's; the pitch is a multiple of LANES.
+// The row's keys that are this work-item's.
 #define FOR_KEYS(key, p)                                                                           \
     for (int key = LOCAL_ID * LANES; key < (p)->pitch; key += GROUP_SIZE * LANES)
+
+// A row in scratch memory is whole vectors, but one in the application's may end sooner.
+INLINE floatv load_keys(const slice_params *p, global const float *row, int key, float beyond)
+{
+    if (key + LANES <= p->pitch)
+        return loadv(0, row + key);
+    return key + LANE_INDEX < p->pitch ? load_lanes(TYPE_F32, row, key, 1, p->pitch - key)
+                                       : (floatv)beyond;
+}
+
+INLINE void store_keys(const slice_params *p, global float *row, int key, floatv values)
+{
+    if (key + LANES <= p->pitch)
+        storev(values, 0, row + key);
+    else
+        store_lanes(TYPE_F32, row, key, 1, p->pitch - key, values);
+}
 
 // A row of padding sees no key, and has query -1.
 INLINE score_row slice_row(const slice_params *p, const score_data *data, long index)
@@ -36,18 +53,21 @@ INLINE row_weights softmax_terms(const slice_params *p, const score_data *data,
     floatv largest = -INFINITY, sum = 0;
     FOR_KEYS (key, p) {
         floatv adjusted = -INFINITY;
-        if (key < row->end && key + LANES > row->first)
+        if (!(score->flags & SCORE_PER_ELEMENT) && key >= row->first && key + LANES <= row->end)
+            adjusted = loadv(0, products + key) * score->scale;
+        else if (key < row->end && key + LANES > row->first)
             adjusted = adjust_scores(score, score->flags, data, &lanes, key + LANE_INDEX,
-                                     loadv(0, products + key) * score->scale);
-        storev(adjusted, 0, scores + key);
+                                     load_keys(p, products, key, 0) * score->scale);
+        store_keys(p, scores, key, adjusted);
         largest = LARGER(adjusted, largest);
     }
     row_weights weights;
     weights.largest = group_max(lane_max(largest), exchange);
     FOR_KEYS (key, p) {
+        PREFETCH(products + p->pitch + key); // the next row, while this one's arithmetic goes on
         const floatv terms =
-            exp_nonpositive(loadv(0, scores + key) - SOFTMAX_SHIFT(weights.largest));
-        storev(terms, 0, scores + key);
+            exp_nonpositive(load_keys(p, scores, key, -INFINITY) - SOFTMAX_SHIFT(weights.largest));
+        store_keys(p, scores, key, terms);
         sum += terms;
     }
     weights.sum = group_sum(lane_sum(sum), exchange);

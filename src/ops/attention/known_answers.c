@@ -131,7 +131,7 @@ void cla_check_forward(cla_call *call, const cla_choice *choice)
 
 void cla_check_softmax(cla_call *call, const cla_choice *choice)
 {
-    enum { ROWS = 3, KEYS = 400 };
+    enum { ROWS = 3, KEYS = 403 };
     const cla_view scores = cla_known_input(call, SCORES, CLATTN_F32, CLA_SHAPE(1, 1, ROWS, KEYS));
     const slice_params params = {causal_scores(call, &(cla_sizes){1, 1, 1, ROWS, KEYS}).params,
                                  {.type = TYPE_ABSENT},
@@ -140,7 +140,8 @@ void cla_check_softmax(cla_call *call, const cla_choice *choice)
                                  .rows = ROWS,
                                  .pitch = KEYS};
     cla_launch(call, &(cla_work){choice->kernel, ROWS, CLA_PARAMS(params),
-                                 CLA_BUFFERS(softmax_buffers, .scores = scores.buffer)});
+                                 CLA_BUFFERS(softmax_buffers, .products = scores.buffer,
+                                             .scores = scores.buffer)});
     double weights[ROWS * KEYS];
     for (int i = 0; i < ROWS * KEYS; i++)
         weights[i] = cla_known_value(SCORES, i);

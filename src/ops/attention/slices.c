@@ -155,13 +155,18 @@ static int64_t all_rows(const slice_params *params)
     return (int64_t)params->score.items * params->heads * params->rows;
 }
 
-void cla_slice_softmax(cla_call *call, const cla_slice *slice, const cla_view *scores)
+void cla_slice_softmax(cla_call *call, const cla_slice *slice, const cla_view *products,
+                       const cla_view *scores)
 {
+    slice_params params = slice->params;
+    params.pitch = (i32)scores->shape[3];
+    params.products_offset = products->offset;
+    params.scores_offset = scores->offset;
     const cla_choice *choice = cla_resolve(call, NULL, &cla_op_softmax, (cla_request){0});
-    cla_launch(call, &(cla_work){
-                         cla_use(call, choice), all_rows(&slice->params), CLA_PARAMS(slice->params),
-                         CLA_BUFFERS(softmax_buffers, slice->part.scores.buffers,
-                                     .scores = scores->buffer, .lse = slice->part.lse.buffer)});
+    cla_launch(call, &(cla_work){cla_use(call, choice), all_rows(&params), CLA_PARAMS(params),
+                                 CLA_BUFFERS(softmax_buffers, slice->part.scores.buffers,
+                                             .products = products->buffer, .scores = scores->buffer,
+                                             .lse = slice->part.lse.buffer)});
 }
 
 // Runs spread_distances or fold_distances.
@@ -247,7 +252,7 @@ cla_view cla_slice_weights(cla_call *call, const cla_slice *slice)
     const cla_view q = cla_padded_copy(call, &part->q, slice->params.rows, slice->head_pitch);
     const cla_view scores =
         cla_slice_scores(call, slice, &q, &part->k, &part->scores.relative_keys);
-    cla_slice_softmax(call, slice, &scores);
+    cla_slice_softmax(call, slice, &scores, &scores);
     cla_unpad(call, &scores, &part->weights);
     return scores;
 }

@@ -40,8 +40,10 @@ cla_view cla_slice_scratch(cla_call *call, const cla_slice *slice, int64_t colum
 cla_view cla_by_key_head(const cla_slice *slice, const cla_view *array);
 cla_view cla_all_rows(const cla_view *array, int64_t columns);
 
-// Turns the slice's products into its weights, in place, and stores the log-sum-exp if asked.
-void cla_slice_softmax(cla_call *call, const cla_slice *slice, const cla_view *scores);
+// Turns the slice's products into its weights, and stores the log-sum-exp if asked. Both arrays
+// are packed f32 of one shape, and may be the same.
+void cla_slice_softmax(cla_call *call, const cla_slice *slice, const cla_view *products,
+                       const cla_view *scores);
 
 // rows x keys^T, plus each row's product with its key's row of Shaw's `table`, if present.
 cla_view cla_slice_scores(cla_call *call, const cla_slice *slice, const cla_view *rows,

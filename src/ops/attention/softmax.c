@@ -1,11 +1,20 @@
 // The public masked softmax.
 #include "ops/attention/slices.h"
 
+static bool suits_kernel(const cla_view *view)
+{
+    return view->dtype == CLATTN_F32 && cla_is_packed(view) && view->buffer;
+}
+
 static void softmax_slice(cla_call *call, const cla_slice *slice, const void *user)
 {
     const cla_view x = cla_slice_rows(slice, *(const cla_view *)user);
+    if (suits_kernel(&x) && suits_kernel(&slice->part.weights)) {
+        cla_slice_softmax(call, slice, &x, &slice->part.weights);
+        return;
+    }
     const cla_view scores = cla_padded_copy(call, &x, slice->params.rows, slice->params.pitch);
-    cla_slice_softmax(call, slice, &scores);
+    cla_slice_softmax(call, slice, &scores, &scores);
     cla_unpad(call, &scores, &slice->part.weights);
 }
 
