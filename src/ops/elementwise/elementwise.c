@@ -6,8 +6,16 @@
 
 void cla_copy(cla_call *call, const cla_view *source, const cla_view *target)
 {
-    if (cla_elements(target->shape) == 0)
+    if (!cla_ok(call) || cla_elements(target->shape) == 0)
         return;
+    // A CPU's work-item takes one row, which costs more to find than a few elements do to move.
+    enum { FEW = 4 };
+    const cla_view turned[] = {cla_transposed(*source), cla_transposed(*target)};
+    if (call->context->shape == CLATTN_KERNEL_SHAPE_CPU && source->dtype != CLATTN_Q8_0 &&
+        target->shape[3] <= FEW && target->shape[2] > FEW) {
+        source = &turned[0];
+        target = &turned[1];
+    }
     copy_params params = {.source = cla_view_params(source), .target = cla_view_params(target)};
     params.source.type = cla_present(source) ? source->dtype : target->dtype;
     if (cla_present(source))
