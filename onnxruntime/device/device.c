@@ -183,6 +183,7 @@ static buffer *hand_out(job *work, device *target, buffer *memory, bool pooled)
     memory->next = NULL;
     memory->owner = target;
     memory->pooled = pooled;
+    memory->is_mirror = false;
     atomic_store(&memory->users, 1);
     pthread_mutex_lock(&lock);
     target->users++;

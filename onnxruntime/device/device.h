@@ -17,6 +17,7 @@ typedef struct buffer {
     clattn_tensor bytes;
     atomic_int users;
     bool pooled;
+    bool is_mirror; // the application may then change its content; see memory.h
 } buffer;
 
 // Either string may be empty for clattn's default.

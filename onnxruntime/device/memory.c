@@ -36,7 +36,7 @@ static void download(job *work, const buffer *memory, int64_t offset, range targ
     CALL(work, clattn_copy(device_context(memory->owner), &from, &to, NULL));
 }
 
-// The three below need the lock.
+// The next three need the lock.
 static void drop_mirrors(job *work, range bytes, bool kept)
 {
     for (mirror **link = &mirrors; *link && ok(work);) {
@@ -65,11 +65,21 @@ static mirror *find_mirror(range bytes)
 static mirror *add_mirror(job *work, range bytes, buffer *memory)
 {
     mirror *made = duplicate(work, &(mirror){mirrors, bytes, memory}, sizeof *made);
-    if (made)
-        mirrors = made;
-    else
-        buffer_release(memory);
-    return made;
+    if (made && memory) {
+        memory->is_mirror = true;
+        return mirrors = made;
+    }
+    buffer_release(memory);
+    free(made);
+    return NULL;
+}
+
+void memory_adopt(job *work, range bytes, buffer *memory)
+{
+    pthread_mutex_lock(&lock);
+    drop_mirrors(work, bytes, false);
+    add_mirror(work, bytes, buffer_retain(memory));
+    pthread_mutex_unlock(&lock);
 }
 
 void memory_on_host(job *work, range bytes, bool kept)

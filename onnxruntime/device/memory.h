@@ -34,4 +34,7 @@ void memory_on_host(job *work, range bytes, bool kept);
 // The same on a device. The caller releases the buffer, in which the range starts at `offset`.
 buffer *memory_on_device(job *work, device *target, range bytes, bool kept, int64_t *offset);
 
+// Makes a buffer that already has the range's content its mirror, which spares a copy.
+void memory_adopt(job *work, range bytes, buffer *memory);
+
 #endif

@@ -58,7 +58,7 @@ void translate_mean(node *from)
 static void run_softmax(run *state, const step *self)
 {
     const clattn_tensor x = run_view(state, self->in[IN_A]),
-                        out = run_write(state, self->out[0], x.dtype, x.rank, x.shape);
+                        out = run_overwrite(state, self, self->in[IN_A]);
     const int axis = axis_of(state->work, self->axis, x.rank), last = x.rank - 1;
     clattn_tensor rows = clattn_tensor_transpose(x, axis, last),
                   target = clattn_tensor_transpose(out, axis, last);

@@ -116,6 +116,14 @@ static void give_memory(run *state, tensor *content, bool on_host)
         content->view.host = content->owned = allocate(state->work, (size_t)size, 1);
 }
 
+static const OrtValue *outside_of(run *state, const value *output, int rank, const int64_t *shape)
+{
+    OrtValue *outside = NULL;
+    CALL_ORT(state->work, ort->KernelContext_GetOutput(state->kernel, (size_t)output->output, shape,
+                                                       (size_t)rank, &outside));
+    return outside;
+}
+
 clattn_tensor run_write(run *state, const value *output, int32_t dtype, int rank,
                         const int64_t *shape)
 {
@@ -123,14 +131,38 @@ clattn_tensor run_write(run *state, const value *output, int32_t dtype, int rank
         return (clattn_tensor){0};
     tensor *content = &state->tensors[output->index];
     *content = tensor_packed(output->dtype >= 0 ? output->dtype : widened(dtype), rank, shape);
-    OrtValue *outside = NULL;
-    if (output->output < 0)
-        give_memory(state, content, is_integer(content->view.dtype));
-    else if (CALL_ORT(state->work,
-                      ort->KernelContext_GetOutput(state->kernel, (size_t)output->output, shape,
-                                                   (size_t)rank, &outside)))
+    const OrtValue *outside = output->output < 0 ? NULL : outside_of(state, output, rank, shape);
+    if (outside)
         attach(state, content, outside, false);
+    else
+        give_memory(state, content, is_integer(content->view.dtype));
     return content->view;
+}
+
+// Whether the tensor could be the output's memory: it is packed, has the right type, and fills most
+// of a buffer that this run has taken for itself.
+static bool can_become(const tensor *content, const value *output)
+{
+    const clattn_tensor *view = &content->view,
+                        packed = tensor_packed(view->dtype, view->rank, view->shape).view;
+    bool fits = content->memory && content->memory->pooled && !content->memory->is_mirror &&
+                view->offset == 0 && 2 * tensor_bytes(content) > content->memory->bytes.shape[0] &&
+                view->dtype == (output->dtype >= 0 ? output->dtype : widened(view->dtype));
+    for (int axis = 0; axis < view->rank; axis++)
+        fits &= view->shape[axis] == 1 || view->strides[axis] == packed.strides[axis];
+    return fits;
+}
+
+clattn_tensor run_overwrite(run *state, const step *self, const value *input)
+{
+    const tensor *content = run_read(state, input);
+    const clattn_tensor *view = &content->view;
+    const value *output = self->out[0];
+    if (input->last_reader != self || output->output >= 0 || !can_become(content, output) ||
+        atomic_load(&content->memory->users) > 1)
+        return run_write(state, output, view->dtype, view->rank, view->shape);
+    run_alias(state, output, *content);
+    return *view;
 }
 
 void run_copy(run *state, clattn_tensor source, clattn_tensor target)
@@ -156,13 +188,16 @@ void run_alias(run *state, const value *output, tensor content)
     const clattn_tensor *view = &content.view;
     if (!ok(state->work))
         return;
-    if (output->output >= 0)
-        run_copy(
-            state, *view,
-            run_write(state, output, view->dtype, content.scalar ? 0 : view->rank, view->shape));
-    else
-        state->tensors[output->index] =
-            (tensor){*view, content.scalar, buffer_retain(content.memory)};
+    const int rank = content.scalar ? 0 : view->rank;
+    if (output->output >= 0) {
+        const OrtValue *outside = outside_of(state, output, rank, view->shape);
+        if (!outside || !memory_is_ours(outside) || !can_become(&content, output)) {
+            run_copy(state, *view, run_write(state, output, view->dtype, rank, view->shape));
+            return;
+        }
+        memory_adopt(state->work, memory_of(state->work, outside), content.memory);
+    }
+    state->tensors[output->index] = (tensor){*view, content.scalar, buffer_retain(content.memory)};
 }
 
 static tensor add_temporary(run *state, int32_t dtype, int rank, const int64_t *shape, bool on_host)

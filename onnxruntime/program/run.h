@@ -34,7 +34,11 @@ static inline clattn_tensor run_view(const run *state, const value *input)
 clattn_tensor run_write(run *state, const value *output, int32_t dtype, int rank,
                         const int64_t *shape);
 
-// Makes a view the content of a step's output. It is copied only if the value leaves the program.
+// The same for an output that is shaped as `input`, whose memory it takes if nothing else needs
+// that.
+clattn_tensor run_overwrite(run *state, const step *self, const value *input);
+
+// Makes a view the content of a step's output. It may be copied if the value leaves the program.
 void run_alias(run *state, const value *output, tensor content);
 
 // Packed memory on the device, and zeroed memory on the host, that last until the step ends.
