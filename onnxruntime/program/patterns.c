@@ -87,6 +87,10 @@ static step *take_vector(program *code, step *norm, int32_t operation, int place
 {
     step *next = only_reader(norm);
     value *vector = does(next, operation) ? partner_of(next, norm->out[0]) : NULL;
+    // A vector would broadcast rows of one element.
+    const value *rows = norm->in[IN_ROWS];
+    if (rows->fits && rows->rank > 0 && rows->shape[rows->rank - 1] == 1)
+        return norm;
     if (!vector || !vector->constant || vector->rank != 1 || vector->shape[0] <= 1)
         return norm;
     norm->in[place] = vector;

@@ -48,6 +48,34 @@ def test_a_norm_is_fused_or_runs_in_its_parts(centred, axis):
     assert_runs_alone(nodes, feeds, axis=[axis], two=number(2), epsilon=number(0.1), **vectors)
 
 
+def test_a_norm_of_one_column_is_broadcast_by_its_gain():
+    nodes = chain(
+        ("Mul", "x x", "p"),
+        ("ReduceMean", "p axis", "v"),
+        ("Add", "v epsilon", "e"),
+        ("Sqrt", "e", "s"),
+        ("Div", "x s", "n"),
+        ("Mul", "n gain", "y"),
+    )
+    feeds = {"x": floats(rng, 5, 1)}
+    assert_runs_alone(nodes, feeds, axis=[-1], epsilon=number(0.1), gain=floats(rng, 24))
+
+
+@pytest.mark.parametrize("outputs", [["y", "a"], ["y", "a", "b"], ["y", "p"], ["y", "c", "a"]])
+def test_values_that_share_memory_leave_the_graph_whole(outputs):
+    nodes = chain(
+        ("MatMul", "x x", "p"),
+        ("Reshape", "p flat", "c"),
+        ("Softmax", "p", "s"),
+        ("Reshape", "s flat", "a"),
+        ("Identity", "a", "b"),
+        ("MatMul", "s x", "y"),
+    )
+    for _ in range(2):
+        feeds = {"x": floats(rng, 3, 21, 21)}
+        assert_agree(graph(nodes, feeds, {"flat": np.array([63, 21])}, outputs), feeds)
+
+
 def test_the_squares_of_a_float16_norm_do_not_overflow():
     nodes = chain(
         ("Pow", "x two", "p"),
