@@ -19,6 +19,18 @@ enum {
     FIRST_COLUMN = SECTIONS + GGML_MROPE_SECTIONS
 };
 
+// In a vision encoder's rotation, the width counts pairs, and each section's frequencies start
+// anew.
+static bool is_for_vision(const ggml_tensor *node)
+{
+    return node->op_params[MODE] == GGML_ROPE_TYPE_VISION;
+}
+
+static int64_t columns_of(const ggml_tensor *node)
+{
+    return (int64_t)node->op_params[WIDTH] * (is_for_vision(node) ? 2 : 1);
+}
+
 // The table's pairs are always split in halves, whatever the node's are.
 static clattn_rotary rotary_of(const ggml_tensor *node)
 {
@@ -27,8 +39,8 @@ static clattn_rotary rotary_of(const ggml_tensor *node)
     return (clattn_rotary){
         sizeof(clattn_rotary),
         .flags = node->op_params[UNROUNDED_RAMP] ? CLATTN_ROTARY_UNROUNDED_RAMP : 0,
-        .dim = node->op_params[WIDTH],
-        .base = ggml_get_op_params_f32(node, BASE),
+        .dim = columns_of(node),
+        .base = pow(ggml_get_op_params_f32(node, BASE), is_for_vision(node) ? 2 : 1),
         .scaling = is_yarn ? CLATTN_ROTARY_SCALING_YARN : CLATTN_ROTARY_SCALING_LINEAR,
         .original_length = node->op_params[ORIGINAL_LENGTH],
         .factor = factor,
@@ -52,8 +64,12 @@ static int position_count(const ggml_tensor *node)
 static bool has_sections(const ggml_tensor *node)
 {
     const int32_t mode = node->op_params[MODE], *sizes = &node->op_params[SECTIONS];
-    return (mode == GGML_ROPE_TYPE_MROPE || mode == GGML_ROPE_TYPE_IMROPE) && sizes[0] > 0 &&
-           (sizes[1] | sizes[2] | sizes[3]) >= 0;
+    // ggml does not restart the frequencies after an empty section, and YaRN's ramp and the
+    // frequencies' factors do not restart at all.
+    const bool restarts = is_for_vision(node) && sizes[1] > 0 && (sizes[2] > 0 || sizes[3] == 0) &&
+                          !node->src[2] && ggml_get_op_params_f32(node, RAMP_STRENGTH) == 0;
+    return (mode == GGML_ROPE_TYPE_MROPE || mode == GGML_ROPE_TYPE_IMROPE || restarts) &&
+           sizes[0] > 0 && (sizes[1] | sizes[2] | sizes[3]) >= 0;
 }
 
 // The sections take the pairs one after the other, or by turns.
@@ -130,6 +146,23 @@ static void choose_sections(job *work, const ggml_tensor *node, clattn_tensor ta
     free(is_own);
 }
 
+// The same for a vision encoder, in which a section has the first pairs of its table.
+static void join_sections(job *work, const ggml_tensor *node, clattn_tensor tables,
+                          clattn_tensor table)
+{
+    const int64_t pairs = table.shape[3] / 2;
+    for (int64_t first = 0, count = 0; first < pairs; first += count) {
+        const int section = section_of(node, first);
+        count = MIN(node->op_params[SECTIONS + section], pairs - first);
+        for (int64_t half = 0; half < 2 * pairs; half += pairs) {
+            const clattn_tensor from = clattn_tensor_narrow(
+                                    clattn_tensor_narrow(tables, 0, section, 1), 3, half, count),
+                                to = clattn_tensor_narrow(table, 3, half + first, count);
+            check_clattn(work, clattn_copy(work->device->context, &from, &to, NULL));
+        }
+    }
+}
+
 static void fill_table(job *work, const ggml_tensor *node, clattn_tensor table)
 {
     clattn_rotary rotary = rotary_of(node);
@@ -145,7 +178,7 @@ static void fill_table(job *work, const ggml_tensor *node, clattn_tensor table)
     if (count > 1)
         args.out = device_scratch(work, SCRATCH_FIRST, CLATTN_F32, args.x.shape);
     if (check_clattn(work, clattn_rope(work->device->context, &args, &rotary, NULL)) && count > 1)
-        choose_sections(work, node, args.out, table);
+        (is_for_vision(node) ? join_sections : choose_sections)(work, node, args.out, table);
 }
 
 typedef struct {
@@ -164,7 +197,7 @@ static angles angles_of(job *work, const ggml_tensor *node)
         slot = work->rotation_count++ % MOST_ROTATIONS;
         work->rotations[slot] = node;
     }
-    const int64_t pairs = node->op_params[WIDTH] / 2;
+    const int64_t pairs = columns_of(node) / 2;
     const clattn_tensor table = device_scratch(work, SCRATCH_ROTATIONS + slot, CLATTN_F32,
                                                (int64_t[]){1, 1, node->ne[2], 2 * pairs});
     if (is_new)
@@ -186,7 +219,7 @@ void run_rope(job *work, const step *own)
 {
     const ggml_tensor *node = own->node;
     const angles table = angles_of(work, node);
-    const clattn_rotary rotary = {sizeof rotary, pairing_of(node), node->op_params[WIDTH]};
+    const clattn_rotary rotary = {sizeof rotary, pairing_of(node), columns_of(node)};
     const clattn_rope_args args = {
         sizeof args, .x = clattn_tensor_transpose(view_of(work, node->src[0], READS), 1, 2),
         .out = clattn_tensor_transpose(view_of(work, node, WRITES), 1, 2),
