@@ -1,16 +1,19 @@
 # The libraries clattn and clattn-io, each shared and static from one set of objects.
 
 find_package(Threads REQUIRED)
-if(CLATTN_LOAD_OPENCL)
-  if(CLATTN_CLBLAST)
-    message(FATAL_ERROR "CLBlast links to OpenCL, so CLATTN_LOAD_OPENCL needs -DCLATTN_CLBLAST=OFF")
-  endif()
-  find_path(OpenCL_INCLUDE_DIR NAMES CL/cl.h OpenCL/cl.h REQUIRED)
-endif()
-if(CLATTN_COMMAND OR NOT CLATTN_LOAD_OPENCL)
-  find_package(OpenCL REQUIRED)
-endif()
+find_path(OpenCL_INCLUDE_DIR NAMES CL/cl.h OpenCL/cl.h REQUIRED) # its library is opened at run time
 find_path(CLATTN_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Lists the files that match the patterns, without those of the other kind of system.
+function(clattn_sources result)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  if(WIN32)
+    list(FILTER found EXCLUDE REGEX "/posix\\.c$")
+  else()
+    list(FILTER found EXCLUDE REGEX "/windows\\.c$")
+  endif()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
 
 # Defines clattn::NAME and clattn::NAME_static as the files libFILE.
 function(clattn_library name file objects)
@@ -24,10 +27,25 @@ function(clattn_library name file objects)
     add_library(clattn::${exported} ALIAS ${target})
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${exported}
                           VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+    if(MSVC AND kind STREQUAL STATIC) # the import library has the plain name
+      set_property(TARGET ${target} PROPERTY OUTPUT_NAME ${file}-static)
+    endif()
     target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     target_link_libraries(${target} PRIVATE ${ARGN})
   endforeach()
+endfunction()
+
+# A plug-in exports only these functions, so that its core cannot stand in for an application's own.
+# It is never unloaded, since drivers do not survive that.
+function(clattn_plug_in target)
+  target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${target} PRIVATE CLATTN_BUILDING_DLL)
+  target_link_libraries(${target} PRIVATE clattn::clattn_static)
+  if(UNIX AND NOT APPLE)
+    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: ${ARGN}; local: *; };\n")
+    target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:-z,nodelete)
+  endif()
 endfunction()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -40,40 +58,19 @@ add_custom_command(
   DEPENDS ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/EmbedKernels.cmake
   COMMENT "Embedding kernels" VERBATIM)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/runtime/*.c src/ops/*.c src/layer/*.c src/model/*.c
-     src/known_answers/*.c src/selftest/*.c src/tuner/*.c)
-set(core_links Threads::Threads m)
-set(unused_sources blas_absent opencl_loader files/windows)
-if(CLATTN_CLBLAST)
-  find_library(CLATTN_CLBLAST_LIBRARY clblast REQUIRED)
-  find_path(CLATTN_CLBLAST_INCLUDE_DIR clblast_c.h REQUIRED)
-  list(APPEND core_links ${CLATTN_CLBLAST_LIBRARY})
-else()
-  list(TRANSFORM unused_sources REPLACE blas_absent blas)
+clattn_sources(core_sources src/runtime/*.c src/ops/*.c src/layer/*.c src/model/*.c src/known_answers/*.c
+               src/selftest/*.c src/tuner/*.c)
+if(NOT WIN32)
+  set(system_links Threads::Threads ${CMAKE_DL_LIBS} m)
 endif()
-if(CLATTN_LOAD_OPENCL)
-  list(REMOVE_ITEM unused_sources opencl_loader)
-  list(APPEND core_links ${CMAKE_DL_LIBS})
-endif()
-if(WIN32)
-  list(TRANSFORM unused_sources REPLACE windows posix)
-endif()
-list(JOIN unused_sources "|" unused_sources)
-list(FILTER core_sources EXCLUDE REGEX "/(${unused_sources})\\.c$")
 
 add_library(clattn_core_objects OBJECT ${core_sources} ${generated}/kernel_sources.c)
 target_include_directories(clattn_core_objects PRIVATE include src kernels ${generated})
-target_include_directories(clattn_core_objects SYSTEM PRIVATE ${OpenCL_INCLUDE_DIR}
-                           ${CLATTN_XXHASH_INCLUDE_DIR} ${CLATTN_CLBLAST_INCLUDE_DIR})
-target_compile_definitions(clattn_core_objects PRIVATE CLATTN_BUILDING_DLL
-                           $<$<BOOL:${CLATTN_LOAD_OPENCL}>:CLATTN_LOAD_OPENCL>)
-clattn_library(clattn clattn clattn_core_objects ${core_links})
+target_include_directories(clattn_core_objects SYSTEM PRIVATE ${OpenCL_INCLUDE_DIR} ${CLATTN_XXHASH_INCLUDE_DIR})
+target_compile_definitions(clattn_core_objects PRIVATE CLATTN_BUILDING_DLL)
+clattn_library(clattn clattn clattn_core_objects ${system_links})
 foreach(target clattn_lib_clattn clattn_lib_clattn_static)
-  if(CLATTN_LOAD_OPENCL)
-    target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${OpenCL_INCLUDE_DIR}>)
-  else()
-    target_link_libraries(${target} PUBLIC OpenCL::OpenCL)
-  endif()
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${OpenCL_INCLUDE_DIR}>)
 endforeach()
 
 # The float64 trials beyond the self-test's, for programs that link the static library.
@@ -87,7 +84,7 @@ endif()
 if(CLATTN_IO)
   find_library(CLATTN_JSON_C_LIBRARY json-c REQUIRED)
   find_path(CLATTN_JSON_C_INCLUDE_DIR json-c/json.h REQUIRED)
-  set(io_links ${CLATTN_JSON_C_LIBRARY} m)
+  set(io_links ${CLATTN_JSON_C_LIBRARY})
   set(unused_sources npz_absent)
   if(CLATTN_NPZ)
     find_package(PkgConfig REQUIRED)
@@ -103,7 +100,10 @@ if(CLATTN_IO)
   target_include_directories(clattn_io_objects SYSTEM PRIVATE ${CLATTN_JSON_C_INCLUDE_DIR} ${libzip_INCLUDE_DIRS})
   target_compile_definitions(clattn_io_objects PRIVATE CLATTN_BUILDING_DLL)
   target_link_libraries(clattn_io_objects PRIVATE clattn::clattn)
-  clattn_library(io clattn-io clattn_io_objects ${io_links})
+  if(CLATTN_BUNDLED) # Install.cmake says where a package has them.
+    list(TRANSFORM io_links REPLACE "^/.*/(.+)$" "$<BUILD_INTERFACE:\\0>$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/clattn/\\1>")
+  endif()
+  clattn_library(io clattn-io clattn_io_objects ${io_links} ${system_links})
   target_link_libraries(clattn_lib_io PUBLIC clattn::clattn)
   target_link_libraries(clattn_lib_io_static PUBLIC clattn::clattn_static)
   # The shared core hides its helpers for errors and files, so the shared io library has its own copy.

@@ -20,21 +20,24 @@ execute_process(COMMAND git rev-parse HEAD WORKING_DIRECTORY ${ggml} OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ggml}/CMakeLists.txt)
 
-# An application may load ggml privately, so the back end must name ggml's library as needed. An empty
-# library of that name does it, and the application's own answers at run time.
-file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
-add_library(clattn_ggml_name SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
-set_target_properties(clattn_ggml_name PROPERTIES OUTPUT_NAME ggml-base SOVERSION ${ggml_major})
+if(WIN32 OR APPLE)
+  find_library(CLATTN_GGML_LIBRARY ggml-base REQUIRED DOC "The application's ggml-base, or its import library")
+  set(ggml_base ${CLATTN_GGML_LIBRARY})
+else()
+  # An application may load ggml privately, so the back end must name ggml's library as needed. An empty
+  # library of that name does it, and the application's own answers at run time.
+  file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+  add_library(clattn_ggml_name SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+  set_target_properties(clattn_ggml_name PROPERTIES OUTPUT_NAME ggml-base SOVERSION ${ggml_major})
+  set(ggml_base clattn_ggml_name)
+endif()
 
-find_package(OpenCL REQUIRED)
 file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS *.c)
 add_library(clattn_ggml MODULE ${backend_sources})
 set_target_properties(clattn_ggml PROPERTIES OUTPUT_NAME ggml-clattn LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                       SKIP_BUILD_RPATH ON)
-target_include_directories(clattn_ggml PRIVATE .)
+clattn_plug_in(clattn_ggml ggml_backend_init)
 target_include_directories(clattn_ggml SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
 set_property(SOURCE backend/version.c PROPERTY COMPILE_DEFINITIONS
              BUILT_FOR_VERSION="${ggml_version}" BUILT_FOR_COMMIT="${ggml_commit}")
-target_link_libraries(clattn_ggml PRIVATE clattn::clattn_static OpenCL::OpenCL Threads::Threads clattn_ggml_name)
-# Its core must not stand in for an application's own, and drivers do not survive being unloaded.
-target_link_options(clattn_ggml PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:--no-as-needed)
+target_link_libraries(clattn_ggml PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,--no-as-needed> ${ggml_base})

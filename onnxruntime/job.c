@@ -1,6 +1,6 @@
 #include "job.h"
+#include "runtime/system/system.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,13 +42,13 @@ static void note_fork(void)
 
 static void add_fork_handler(void)
 {
-    pthread_atfork(NULL, NULL, note_fork);
+    cla_on_fork(note_fork);
 }
 
 void watch_for_forks(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, add_fork_handler);
+    static cla_once once = CLA_NEW_ONCE;
+    cla_run_once(&once, add_fork_handler);
 }
 
 bool is_forked(void)

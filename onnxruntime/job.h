@@ -29,7 +29,9 @@ static inline bool ok(const job *work)
     return !work->status;
 }
 
-#ifdef __GNUC__
+#if defined(__MINGW32__) && !defined(__clang__)
+#define PRINTS __attribute__((format(gnu_printf, 3, 4)))
+#elif defined(__GNUC__)
 #define PRINTS __attribute__((format(printf, 3, 4)))
 #else
 #define PRINTS

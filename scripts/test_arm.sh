@@ -18,7 +18,7 @@ unpack_packages() {
     touch "$folder/apt/status"
     "${apt[@]}" update
     "${apt[@]}" install --download-only --no-install-recommends -y pocl-opencl-icd ocl-icd-opencl-dev \
-        libxxhash-dev libjson-c-dev libzip-dev libcairo2-dev check
+        libclblast-dev libxxhash-dev libjson-c-dev libzip-dev libcairo2-dev check
     for package in "$folder"/debs/*.deb; do
         dpkg-deb --extract "$package" "$root"
     done
@@ -34,7 +34,7 @@ unpack_packages() {
 PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$root/usr/lib/aarch64-linux-gnu/pkgconfig:$root/usr/share/pkgconfig \
     cmake -B "$folder/build" --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-    -DCMAKE_SYSROOT="$root" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER -DCLATTN_CLBLAST=OFF
+    -DCMAKE_SYSROOT="$root" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER
 cmake --build "$folder/build" --parallel "$(nproc)" --target clattn_command clattn-tests >/dev/null
 
 # PoCL starts a linker for each kernel. This machine's cross linker does that without emulation.

@@ -122,6 +122,7 @@ refuses 2 "width 40" attention --q x.npy --k x.npy --v x.npy --heads 3 -o out.np
 refuses 2 "attention layer" layer --model table.safetensors --x x.npy -o out.npy
 refuses 2 "no-such-card" encode --length 1 --dim 2 --device no-such-card -o out.npy
 OCL_ICD_VENDORS=$work/none refuses 1 "pocl-opencl-icd" encode --length 1 --dim 2 -o out.npy
+CLATTN_OPENCL_LIBRARY=absent refuses 1 "pocl-opencl-icd" encode --length 1 --dim 2 -o out.npy
 
 # Shapes are refused before data is read: this file would take a terabyte, and takes no room.
 npy huge.npy "1, 9, 2, 61000000000" ""

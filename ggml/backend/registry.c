@@ -42,7 +42,7 @@ static void find_bus_id(device *own, cl_device_id id)
 {
     enum { PCI_BUS_INFO = 0x410F }; // of cl_khr_pci_bus_info
     cl_uint pci[4];
-    if (clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL) == CL_SUCCESS)
+    if (opencl.GetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL) == CL_SUCCESS)
         snprintf(own->bus_id, sizeof own->bus_id, "%04x:%02x:%02x.%x", pci[0], pci[1], pci[2],
                  pci[3]);
 }
@@ -56,7 +56,7 @@ static void offer(const candidate *chosen)
     snprintf(own->name, sizeof own->name, "CLATTN%zu", device_count++);
     snprintf(own->index, sizeof own->index, "%zu", chosen->index);
     find_bus_id(own, chosen->id);
-    pthread_mutex_init(&own->lock, NULL);
+    own->lock = (cla_mutex)CLA_NEW_MUTEX;
     GGML_LOG_INFO("%s: %s, through %s\n", own->name, own->info.name, own->info.platform);
 }
 
@@ -77,7 +77,7 @@ static size_t list_candidates(candidate candidates[MOST_DEVICES])
     for (size_t i = 0; i < MIN(listed, MOST_DEVICES); i++) {
         candidate *next = &candidates[count];
         *next = (candidate){ids[i], i, .info = {sizeof next->info}};
-        clGetDeviceInfo(ids[i], CL_DEVICE_VENDOR_ID, sizeof next->vendor, &next->vendor, NULL);
+        opencl.GetDeviceInfo(ids[i], CL_DEVICE_VENDOR_ID, sizeof next->vendor, &next->vendor, NULL);
         count += clattn_device_describe(ids[i], &next->info) == CLATTN_OK && next->info.merit > 0;
     }
     qsort(candidates, count, sizeof *candidates, best_first);
@@ -103,7 +103,7 @@ static void find_devices(void)
     cl_device_id named = NULL;
     if (is_named && clattn_device_find(name, &named) != CLATTN_OK)
         GGML_LOG_WARN("CLATTN: %s\n", clattn_last_error());
-    const size_t count = list_candidates(candidates);
+    const size_t count = find_opencl() ? list_candidates(candidates) : 0;
     for (size_t i = 0; i < count; i++)
         if (is_named ? candidates[i].id == named : is_offered(candidates, i))
             offer(&candidates[i]);
@@ -115,9 +115,9 @@ CLATTN_VISIBLE ggml_backend_reg_t ggml_backend_init(void);
 
 ggml_backend_reg_t ggml_backend_init(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static cla_once once = CLA_NEW_ONCE;
     if (!host_is_compatible())
         return NULL;
-    pthread_once(&once, find_devices);
+    cla_run_once(&once, find_devices);
     return &own_registry;
 }

@@ -68,7 +68,7 @@ static enum ggml_status graph_compute(ggml_backend_t backend, ggml_cgraph *graph
         *kept = plan_create(&work, graph);
     }
     plan_run(&work, kept);
-    check_opencl(&work, clFlush(work.device->queue), "starting the work");
+    check_opencl(&work, opencl.Flush(work.device->queue), "starting the work");
     return job_end(&work);
 }
 

@@ -76,8 +76,8 @@ void device_read(job *work, cl_mem buffer, size_t offset, size_t size, void *hos
     if (own->read_count == MOST_READS)
         device_wait(work);
     if (!job_ok(work) || !check_opencl(work,
-                                       clEnqueueReadBuffer(own->queue, buffer, CL_FALSE, offset,
-                                                           size, host, 0, NULL, NULL),
+                                       opencl.EnqueueReadBuffer(own->queue, buffer, CL_FALSE,
+                                                                offset, size, host, 0, NULL, NULL),
                                        "reading a tensor")) {
         spoil(host, size);
         return;

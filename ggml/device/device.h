@@ -4,8 +4,8 @@
 #define BACKEND_DEVICE_H
 
 #include "device/job.h"
-
-#include <pthread.h>
+#include "device/opencl.h"
+#include "runtime/system/system.h"
 
 typedef enum {
     SCRATCH_FIRST, // this and the next three are free again after each step
@@ -27,8 +27,8 @@ struct device {
     char bus_id[48]; // empty if the driver does not tell
     clattn_device_info info;
 
-    pthread_mutex_t lock; // held by a job, and guards all that follows
-    int users;            // the context exists while there are any
+    cla_mutex lock; // held by a job, and guards all that follows
+    int users;      // the context exists while there are any
     clattn_context *context;
     cl_command_queue queue;
     int64_t held_bytes; // of buffers and scratch memory

@@ -5,13 +5,13 @@
 
 job job_begin(device *target)
 {
-    pthread_mutex_lock(&target->lock);
+    cla_mutex_lock(&target->lock);
     return (job){target, GGML_STATUS_SUCCESS};
 }
 
 enum ggml_status job_end(job *work)
 {
-    pthread_mutex_unlock(&work->device->lock);
+    cla_mutex_unlock(&work->device->lock);
     return work->status;
 }
 

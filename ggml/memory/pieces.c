@@ -42,7 +42,7 @@ static void drop_packed(job *work, piece *own)
 static void drop_plain(job *work, piece *own)
 {
     if (own->plain)
-        clReleaseMemObject(own->plain);
+        opencl.ReleaseMemObject(own->plain);
     own->plain = NULL;
     count_excess(work, own);
 }
@@ -61,8 +61,8 @@ static bool create_plain(job *work, piece *own)
 static void fill(job *work, const piece *own, uint8_t value)
 {
     check_opencl(work,
-                 clEnqueueFillBuffer(work->device->queue, own->plain, &value, 1, 0,
-                                     own->end - own->start, 0, NULL, NULL),
+                 opencl.EnqueueFillBuffer(work->device->queue, own->plain, &value, 1, 0,
+                                          own->end - own->start, 0, NULL, NULL),
                  "clearing a buffer");
 }
 
@@ -129,9 +129,9 @@ static piece *merge(job *work, buffer_memory *memory, size_t first, size_t last,
         fill(work, &merged, memory->fill);
     for (piece *old = &pieces[first]; old < &pieces[last] && job_ok(work); old++)
         check_opencl(work,
-                     clEnqueueCopyBuffer(work->device->queue, piece_bytes(work, old, READS),
-                                         merged.plain, 0, old->start - merged.start,
-                                         old->end - old->start, 0, NULL, NULL),
+                     opencl.EnqueueCopyBuffer(work->device->queue, piece_bytes(work, old, READS),
+                                              merged.plain, 0, old->start - merged.start,
+                                              old->end - old->start, 0, NULL, NULL),
                      "joining tensors that overlap");
     if (!job_ok(work)) {
         drop_plain(work, &merged);

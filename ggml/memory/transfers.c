@@ -37,8 +37,8 @@ void write_bytes(job *work, const ggml_tensor *tensor, size_t offset, size_t siz
         return;
     const place to = place_of(work, tensor, offset, WRITES);
     end_write(work, tensor,
-              clEnqueueWriteBuffer(work->device->queue, to.bytes, CL_FALSE, to.offset, size, host,
-                                   0, NULL, NULL));
+              opencl.EnqueueWriteBuffer(work->device->queue, to.bytes, CL_FALSE, to.offset, size,
+                                        host, 0, NULL, NULL));
 }
 
 void fill_bytes(job *work, const ggml_tensor *tensor, size_t offset, size_t size,
@@ -48,8 +48,8 @@ void fill_bytes(job *work, const ggml_tensor *tensor, size_t offset, size_t size
         return;
     const place to = place_of(work, tensor, offset, WRITES);
     end_write(work, tensor,
-              clEnqueueFillBuffer(work->device->queue, to.bytes, pattern, pattern_size, to.offset,
-                                  size, 0, NULL, NULL));
+              opencl.EnqueueFillBuffer(work->device->queue, to.bytes, pattern, pattern_size,
+                                       to.offset, size, 0, NULL, NULL));
 }
 
 void copy_bytes(job *work, const ggml_tensor *source, const ggml_tensor *target)
@@ -61,8 +61,8 @@ void copy_bytes(job *work, const ggml_tensor *source, const ggml_tensor *target)
     piece_of(work, source);
     const place to = place_of(work, target, 0, WRITES), from = place_of(work, source, 0, READS);
     end_write(work, target,
-              clEnqueueCopyBuffer(work->device->queue, from.bytes, to.bytes, from.offset, to.offset,
-                                  ggml_nbytes(source), 0, NULL, NULL));
+              opencl.EnqueueCopyBuffer(work->device->queue, from.bytes, to.bytes, from.offset,
+                                       to.offset, ggml_nbytes(source), 0, NULL, NULL));
     if (from.piece)
         piece_trim(work, from.piece);
 }

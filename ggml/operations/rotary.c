@@ -119,8 +119,9 @@ static clattn_tensor unit_pairs(job *work, int64_t tokens, int64_t pairs)
     const size_t half = MOST_PAIRS * sizeof(float);
     for (size_t i = 0; is_new && i < 2; i++)
         check_opencl(work,
-                     clEnqueueFillBuffer(work->device->queue, row.buffer, &(float){i ? 0.F : 1.F},
-                                         sizeof(float), i * half, half, 0, NULL, NULL),
+                     opencl.EnqueueFillBuffer(work->device->queue, row.buffer,
+                                              &(float){i ? 0.F : 1.F}, sizeof(float), i * half,
+                                              half, 0, NULL, NULL),
                      "filling a table");
     row = clattn_tensor_narrow(row, 3, MOST_PAIRS - pairs, 2 * pairs);
     row.shape[2] = tokens;

@@ -160,7 +160,7 @@ CLATTN_API void clattn_release_clblast_programs(void);
 /** Returns "auto", "fused" or "clblast", or NULL for any other value. The string is static. */
 CLATTN_API const char *clattn_engine_name(clattn_engine engine);
 
-/** Returns 1 if this build of the library has `engine`, and otherwise 0. */
+/** Returns 1 if `engine` can be used, and otherwise 0. For CLBlast's, it opens that library. */
 CLATTN_API int clattn_engine_available(clattn_engine engine);
 
 #endif

@@ -59,4 +59,12 @@ CLATTN_API clattn_status clattn_device_find(const char *spec, cl_device_id *devi
 /** Fills in `info` for `device`. */
 CLATTN_API clattn_status clattn_device_describe(cl_device_id device, clattn_device_info *info);
 
+/** A function of any type. Cast it to its own before you call it. */
+typedef void (*clattn_function)(void);
+
+/** Returns a function, such as "clFlush", of the OpenCL library that clattn uses. It is NULL if
+ * there is no library or no such function, and otherwise lasts as long as the process. An
+ * application can so work on clattn's queue and buffers without linking to OpenCL. */
+CLATTN_API clattn_function clattn_opencl_function(const char *name);
+
 #endif

@@ -1,6 +1,6 @@
 #include "device/device.h"
+#include "runtime/system/system.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +21,7 @@ struct device {
 };
 
 // The second lock is held while kernels compile. The first guards all else, and is held briefly.
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, plans_lock = PTHREAD_MUTEX_INITIALIZER;
+static cla_mutex lock = CLA_NEW_MUTEX, plans_lock = CLA_NEW_MUTEX;
 static device *devices;
 
 static void destroy_buffers(buffer *list)
@@ -72,7 +72,7 @@ device *device_open(job *work, const char *name, const char *cache_dir)
     cl_device_id id = NULL;
     if (!CALL(work, clattn_device_find(name, &id)))
         return NULL;
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     device *found = devices;
     while (found && (clattn_context_device(found->context) != id ||
                      strcmp(found->cache_dir, cache_dir) != 0))
@@ -80,17 +80,17 @@ device *device_open(job *work, const char *name, const char *cache_dir)
     found = found ? found : create(work, name, cache_dir);
     if (found)
         found->users++;
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     return found;
 }
 
 device *device_latest(void)
 {
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     device *found = devices;
     if (found)
         found->users++;
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     return found;
 }
 
@@ -98,7 +98,7 @@ void device_close(device *target)
 {
     if (!target)
         return;
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     const bool last = --target->users == 0;
     for (device **link = &devices; last && *link; link = &(*link)->next) {
         if (*link == target) {
@@ -106,7 +106,7 @@ void device_close(device *target)
             break;
         }
     }
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     if (last)
         destroy(target);
 }
@@ -129,7 +129,7 @@ static bool is_same_plan(const clattn_attention_desc *a, const clattn_attention_
 
 clattn_attention *device_attention(job *work, device *target, const clattn_attention_desc *desc)
 {
-    pthread_mutex_lock(&plans_lock);
+    cla_mutex_lock(&plans_lock);
     plan *found = target->plans;
     while (found && !is_same_plan(&found->desc, desc))
         found = found->next;
@@ -141,7 +141,7 @@ clattn_attention *device_attention(job *work, device *target, const clattn_atten
         else
             clattn_attention_destroy(made.attention);
     }
-    pthread_mutex_unlock(&plans_lock);
+    cla_mutex_unlock(&plans_lock);
     return found ? found->attention : NULL;
 }
 
@@ -185,12 +185,12 @@ static buffer *hand_out(job *work, device *target, buffer *memory, bool pooled)
     memory->pooled = pooled;
     memory->is_mirror = false;
     atomic_store(&memory->users, 1);
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     target->users++;
     target->busy_bytes += pooled ? memory->bytes.shape[0] : 0;
     if (target->busy_bytes > target->peak_bytes)
         target->peak_bytes = target->busy_bytes;
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     return memory;
 }
 
@@ -200,9 +200,9 @@ buffer *buffer_take(job *work, device *target, int64_t size)
         return NULL;
     size = size_class(size) <= target->limit ? size_class(size) : size;
     buffer *surplus = NULL;
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     buffer *memory = take_idle(target, size, &surplus);
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     destroy_buffers(surplus);
     if (!memory) {
         memory = allocate(work, 1, sizeof *memory);
@@ -235,11 +235,11 @@ void buffer_release(buffer *memory)
         return;
     device *owner = memory->owner;
     if (memory->pooled) {
-        pthread_mutex_lock(&lock);
+        cla_mutex_lock(&lock);
         owner->busy_bytes -= memory->bytes.shape[0];
         memory->next = owner->idle;
         owner->idle = memory;
-        pthread_mutex_unlock(&lock);
+        cla_mutex_unlock(&lock);
     } else {
         destroy_buffers(memory);
     }

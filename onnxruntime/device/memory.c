@@ -1,6 +1,6 @@
 #include "device/memory.h"
+#include "runtime/system/system.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@ typedef struct mirror {
     buffer *memory;
 } mirror;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static cla_mutex lock = CLA_NEW_MUTEX;
 static mirror *mirrors; // no two overlap
 static const OrtMemoryInfo *memory_info;
 
@@ -76,17 +76,17 @@ static mirror *add_mirror(job *work, range bytes, buffer *memory)
 
 void memory_adopt(job *work, range bytes, buffer *memory)
 {
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     drop_mirrors(work, bytes, false);
     add_mirror(work, bytes, buffer_retain(memory));
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
 }
 
 void memory_on_host(job *work, range bytes, bool kept)
 {
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     drop_mirrors(work, bytes, kept);
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
 }
 
 buffer *memory_on_device(job *work, device *target, range bytes, bool kept, int64_t *offset)
@@ -94,7 +94,7 @@ buffer *memory_on_device(job *work, device *target, range bytes, bool kept, int6
     *offset = 0;
     if (bytes.size == 0)
         return NULL;
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     const mirror *found = find_mirror(bytes);
     // A larger mirror is a dead tensor's. An output must not share it: the step's next output could
     // drop it.
@@ -106,7 +106,7 @@ buffer *memory_on_device(job *work, device *target, range bytes, bool kept, int6
     }
     buffer *memory = found ? buffer_retain(found->memory) : NULL;
     *offset = found ? bytes.start - found->bytes.start : 0;
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     return memory;
 }
 
@@ -153,10 +153,10 @@ OrtAllocator *memory_allocator(const OrtMemoryInfo *info)
 {
     static OrtAllocator allocator = {INTERFACE_VERSION, allocate_range, free_range, describe,
                                      allocate_range};
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     if (memory_info != info)
         memory_info = info;
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     return &allocator;
 }
 
@@ -186,13 +186,13 @@ static bool ORT_API_CALL can_copy(const OrtDataTransferImpl *self, const OrtMemo
 
 static void read_range(job *work, range source, range target)
 {
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     const mirror *found = find_mirror(source);
     buffer *memory = found ? buffer_retain(found->memory) : NULL;
     const int64_t offset = found ? source.start - found->bytes.start : 0;
     if (!found)
         drop_mirrors(work, source, true);
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     if (memory)
         download(work, memory, offset, target);
     else if (ok(work))
@@ -216,9 +216,9 @@ static bool upload_early(job *work, const OrtValue *tensor, range source, range 
         return false;
     }
     buffer *memory = buffer_upload(work, likeliest, source.start, source.size);
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     add_mirror(work, target, memory);
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     device_close(likeliest);
     return true;
 }

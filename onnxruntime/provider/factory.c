@@ -1,8 +1,7 @@
 // The two functions that ONNX Runtime looks up, and the factory that offers the provider to it.
 #include "device/memory.h"
 #include "provider/provider.h"
-
-#include <pthread.h>
+#include "runtime/system/system.h"
 
 static const char *ORT_API_CALL get_name(const OrtEpFactory *self)
 {
@@ -31,15 +30,15 @@ static const char *ORT_API_CALL get_version(const OrtEpFactory *self)
 // It is never released, since an application's tensors may outlive the factory.
 static const OrtMemoryInfo *memory_info(job *work)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static cla_mutex lock = CLA_NEW_MUTEX;
     static OrtMemoryInfo *info;
-    pthread_mutex_lock(&lock);
+    cla_mutex_lock(&lock);
     if (!info)
         CALL_ORT(work, ort->CreateMemoryInfo_V2("Clattn", OrtMemoryInfoDeviceType_GPU, VENDOR_ID, 0,
                                                 OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator,
                                                 &info));
     const OrtMemoryInfo *made = info;
-    pthread_mutex_unlock(&lock);
+    cla_mutex_unlock(&lock);
     return made;
 }
 
@@ -131,15 +130,14 @@ static bool ORT_API_CALL is_stream_aware(const OrtEpFactory *self)
 }
 
 #ifdef _WIN32
-#define EXPORTED __declspec(dllexport)
+#define CLATTN_VISIBLE __declspec(dllexport)
 #else
-#define EXPORTED __attribute__((visibility("default")))
 #endif
 
-EXPORTED OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
-                                      const OrtLogger *logger, OrtEpFactory **factories,
-                                      size_t capacity, size_t *count);
-EXPORTED OrtStatus *ReleaseEpFactory(OrtEpFactory *factory);
+CLATTN_VISIBLE OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
+                                            const OrtLogger *logger, OrtEpFactory **factories,
+                                            size_t capacity, size_t *count);
+CLATTN_VISIBLE OrtStatus *ReleaseEpFactory(OrtEpFactory *factory);
 
 OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
                              const OrtLogger *logger, OrtEpFactory **factories, size_t capacity,

@@ -53,6 +53,8 @@ def main() -> int:
     # transformers serves only as the tokenizer. It would spend seconds on importing torch.
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # PoCL would compile each kernel twice: for its binary, and for the size of its work-groups.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
     try:
         from ._text import embed, files, generate
     except ModuleNotFoundError as error:

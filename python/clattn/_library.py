@@ -4,6 +4,7 @@ import ctypes
 import functools
 import operator
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from ctypes import c_double, c_float, c_int32, c_int64, c_uint32, c_uint64, c_void_p
@@ -31,6 +32,11 @@ IDENTITY, RELU, GELU, SILU, TANH, SIGMOID = 0, 1, 2, 4, 5, 6
 FEED_ALL_LOGITS = 1
 
 _DTYPES = {np.dtype(np.float32): F32, np.dtype(np.bool_): BOOL, np.dtype(np.int64): I64}
+
+# The extra `cpu` installs Intel's driver here, where no OpenCL loader would look.
+for _driver in ("lib/libintelocl.so", "Library/bin/intelocl64.dll"):
+    if Path(sys.prefix, _driver).exists():
+        os.environ.setdefault("CLATTN_FALLBACK_DRIVER", str(Path(sys.prefix, _driver)))
 
 _c = ctypes.CDLL(str(next(Path(__file__).parent.glob("*clattn.*"))))
 _c.clattn_last_error.restype = _c.clattn_version.restype = ctypes.c_char_p

@@ -54,8 +54,8 @@ def _compile(ggml: Path, libraries: Path, target: Path) -> None:
         *("-fvisibility=hidden", "-Wl,-z,nodelete", "-D_XOPEN_SOURCE=700"),
         *(f'-DBUILT_FOR_VERSION="{".".join(numbers)}"', '-DBUILT_FOR_COMMIT=""'),
         *(f"-I{folder}" for folder in includes),
-        *_SOURCES.glob("ggml/*/*.c"),
-        *(_PACKAGE / "libclattn.so", libraries / "libggml-base.so", "-l:libOpenCL.so.1", "-lm"),
+        *_SOURCES.rglob("*.c"),
+        *(_PACKAGE / "libclattn.so", libraries / "libggml-base.so", "-ldl", "-lm"),
         *("-o", target),
     )
 
@@ -86,6 +86,8 @@ def register_with_llama_cpp(ggml: str | os.PathLike[str] | None = None) -> list[
     The first call compiles the back end. It has pip download the source package of the installed
     llama-cpp-python for ggml's headers, unless `ggml` is that folder of the same sources.
     """
+    if sys.platform != "linux":
+        raise Error("this compiles the back end on Linux only; docs/llama.md says how to build it")
     import llama_cpp
 
     libraries = Path(

@@ -1,7 +1,6 @@
-#include "cli/affinity.h"
 #include "cli/commands/commands.h"
 #include "cli/options.h"
-#include "cli/outputs/interrupts.h"
+#include "cli/system/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,6 +67,9 @@ static bool asks_for_help(const char *word)
 int main(int count, char **words)
 {
     session *cli = &(session){0};
+    words = start_process(&count, words);
+    if (!words)
+        out_of_memory(cli);
     if (count < 2) {
         show_help(stderr);
         return EXIT_BAD_INPUT;
@@ -76,8 +78,6 @@ int main(int count, char **words)
         printf("clattn %s\n", clattn_version());
     } else if (!asks_for_help(words[1])) {
         parse_options(cli, find_command(cli, words[1]), count - 2, words + 2);
-        pin_driver_threads();
-        survive_file_size_limit();
         cli->command->run(cli);
         if (given(cli, "json"))
             print_report(report(cli));

@@ -12,7 +12,7 @@ typedef struct cleanup {
     void *object;
 } cleanup;
 
-static _Noreturn void out_of_memory(session *cli)
+void out_of_memory(session *cli)
 {
     fputs("clattn: out of host memory\n", stderr);
     finish(cli, EXIT_FAILURE);

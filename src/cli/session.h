@@ -34,8 +34,8 @@ void at_finish(session *cli, void (*release)(void *), void *object);
 void release_since(session *cli, const struct cleanup *mark);
 
 _Noreturn void finish(session *cli, int exit_status);
-_Noreturn void usage_error(session *cli, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+_Noreturn void out_of_memory(session *cli);
+_Noreturn void usage_error(session *cli, const char *format, ...) CLA_PRINTF(2);
 
 // Exits unless the library call worked. `flag` is the option that it was about, or NULL.
 void check(session *cli, clattn_status status, const char *flag);

@@ -53,7 +53,7 @@ bool cla_source_unchanged(cla_call *call, const cla_source *source)
 bool cla_source_read(cla_call *call, const cla_source *source, int64_t offset, void *data,
                      int64_t bytes)
 {
-    const bool whole = cla_ok(call) && fseeko(source->file, (off_t)offset, SEEK_SET) == 0 &&
+    const bool whole = cla_ok(call) && cla_seek(source->file, offset) &&
                        fread(data, 1, (size_t)bytes, source->file) == (size_t)bytes;
     return cla_source_unchanged(call, source) &&
            cla_expect_file(call, whole, "%s: could not read %" PRId64 " bytes at %" PRId64,

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 typedef struct {
     char *header;
@@ -56,9 +55,8 @@ clattn_status clattn_io_write(const char *path, size_t count, const char *const 
         if (!cla_require(&call, is_writable(&tensors[i]),
                          "%s: tensor %zu is not a packed tensor in host memory", path, i))
             return call.status;
-    const char *suffix = strrchr(path, '.');
     content all = {.count = count, .tensors = tensors};
-    if (suffix && strcasecmp(suffix, ".safetensors") == 0)
+    if (cla_has_suffix(path, ".safetensors"))
         all.header = cla_safetensors_header(&call, count, names, tensors, &all.header_size);
     else if (cla_require(&call, count == 1,
                          "%s: an npy file holds one tensor, not %zu; name it .safetensors", path,

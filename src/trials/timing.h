@@ -2,7 +2,7 @@
 #ifndef CLA_TIMING_H
 #define CLA_TIMING_H
 
-#include "runtime/clock.h"
+#include "runtime/system/system.h"
 #include "trials/trials.h"
 
 // Sorts the values.

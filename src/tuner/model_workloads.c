@@ -1,7 +1,7 @@
 #include "tuner/model_workloads.h"
 
 #include "runtime/arithmetic.h"
-#include "runtime/clock.h"
+#include "runtime/system/system.h"
 
 #include <math.h>
 

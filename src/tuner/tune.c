@@ -1,6 +1,6 @@
 // The tuner. It changes one thing at a time, and keeps a change that is right and clearly faster.
 #include "model/model.h"
-#include "runtime/clock.h"
+#include "runtime/system/system.h"
 #include "tuner/experiments.h"
 #include "tuner/model_workloads.h"
 

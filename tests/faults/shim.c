@@ -177,9 +177,7 @@ WRAP_RELEASE(clReleaseMemObject, cl_mem)
 WRAP_RELEASE(clReleaseProgram, cl_program)
 WRAP_RELEASE(clReleaseKernel, cl_kernel)
 WRAP_RELEASE(clReleaseEvent, cl_event)
-#ifdef HAVE_CLBLAST
 WRAP_CALL(CLBlastSgemmStridedBatched, (int layout, int a_order, int b_order, size_t m, size_t n, size_t k, float alpha, cl_mem a, size_t a0, size_t a1, size_t a2, cl_mem b, size_t b0, size_t b1, size_t b2, float beta, cl_mem c, size_t c0, size_t c1, size_t c2, size_t count, cl_command_queue *queue, cl_event *event), (layout, a_order, b_order, m, n, k, alpha, a, a0, a1, a2, b, b0, b1, b2, beta, c, c0, c1, c2, count, queue, event), 0)
-#endif
 // clang-format on
 
 WRAP(cl_int, clGetDeviceInfo, (cl_device_id id, INFO))

@@ -41,4 +41,7 @@ typedef struct {
 
 extern shim_state shim;
 
+// Call it once, before the library. False if OpenCL or CLBlast is missing.
+bool shim_install(void);
+
 #endif

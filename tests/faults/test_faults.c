@@ -262,6 +262,10 @@ static void add_surroundings(TCase *group)
 
 int main(int count, char **arguments)
 {
+    if (!shim_install()) {
+        fputs("these tests need the libraries of OpenCL and CLBlast\n", stderr);
+        return EXIT_FAILURE;
+    }
     this_program = arguments[0];
     if (count == 4 && strcmp(arguments[1], "--die-building") == 0)
         return die_building(arguments + 2);

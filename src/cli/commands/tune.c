@@ -2,10 +2,10 @@
 #include "cli/commands/commands.h"
 #include "cli/device.h"
 #include "cli/inputs/model.h"
+#include "cli/system/system.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { BAR_WIDTH = 30 };
 
@@ -52,7 +52,7 @@ void tune_command(session *cli)
         CLATTN_TUNE_CLBLAST | skipped,
         engine_option(cli),
         .seconds = (double)integer_option(cli, "seconds", cli->operand ? 45 : 120, 1, INT32_MAX),
-        .progress = isatty(STDERR_FILENO) ? show_search : NULL,
+        .progress = stderr_is_terminal() ? show_search : NULL,
         .model = cli->operand ? open_model(cli, cli->operand) : NULL};
     size_t names = 0;
     while (clattn_tuning_name(names))

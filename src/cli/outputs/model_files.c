@@ -30,9 +30,9 @@ static void visit(void *user, const char *name)
     if (!same_file(entry.text, in->path))
         return;
     for (size_t i = 0; i < sizeof suffixes / sizeof suffixes[0]; i++)
-        in->found |= has_suffix(name, suffixes[i]);
+        in->found |= cla_has_suffix(name, suffixes[i]);
     // One tensor there is the result of an earlier run.
-    in->found |= has_suffix(name, ".safetensors") && !is_one_tensor(in->path);
+    in->found |= cla_has_suffix(name, ".safetensors") && !is_one_tensor(in->path);
 }
 
 bool belongs_to_model(session *cli, const char *model, const char *path, bool companions)

@@ -2,21 +2,21 @@
 
 #include "cli/outputs/model_files.h"
 #include "cli/outputs/paths.h"
+#include "cli/system/system.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static bool is_inside(const char *path, const char *folder)
 {
-    return strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/';
+    return strlen(path) > strlen(folder) && same_spelling(path, folder, strlen(folder)) &&
+           path[strlen(folder)] == '/';
 }
 
 static void refuse_clash(session *cli, const output *one, const output *other)
 {
     const bool files = one->target && other->target;
-    if ((files && strcmp(one->target, other->target) == 0) ||
+    if ((files && same_spelling(one->target, other->target, CLA_PATH_SIZE)) ||
         (same_file(one->path, other->path) && !same_file(one->path, "/dev/null")))
         usage_error(cli, "--%s and --%s both name one file, as %s and %s", one->flag, other->flag,
                     one->path, other->path);
@@ -32,7 +32,7 @@ static bool folder_is_writable(session *cli, const char *target, bool or_above)
     folder[strlen(folder) - 1] = '\0';
     for (char *slash = strrchr(folder, '/'); slash; slash = strrchr(folder, '/')) {
         slash[1] = '\0';
-        if (access(folder, W_OK | X_OK) == 0)
+        if (cla_may_write(folder))
             return true;
         if (!or_above || errno != ENOENT)
             break;
@@ -43,13 +43,13 @@ static bool folder_is_writable(session *cli, const char *target, bool or_above)
 
 static output *plan(session *cli, const char *flag, const char *path, bool makes_folder)
 {
-    struct stat status;
-    const bool exists = stat(path, &status) == 0, is_stream = exists && !S_ISREG(status.st_mode);
-    if (!*path || path[strlen(path) - 1] == '/' || (exists && S_ISDIR(status.st_mode)))
+    cla_file_status status;
+    const bool exists = cla_path_status(path, &status), is_stream = exists && !status.is_file;
+    if (!*cla_base_name(path) || (exists && status.is_folder))
         usage_error(cli, "--%s: '%s' is not the name of a file", flag, path);
     output *file = allocate(cli, 1, sizeof *file), **end = &cli->outputs;
-    *file = (output){NULL, flag, path, is_stream ? NULL : resolve_path(cli, path)};
-    if (is_stream ? access(path, W_OK) != 0
+    *file = (output){NULL, flag, path, is_stream ? NULL : keep_path(cli, resolve_path(path))};
+    if (is_stream ? !cla_may_write(path)
                   : !file->target || !folder_is_writable(cli, file->target, makes_folder))
         usage_error(cli, "--%s: %s cannot be written: %s", flag, path, strerror(errno));
     for (; *end; end = &(*end)->next)
@@ -62,7 +62,7 @@ static bool is_read_from(session *cli, const char *spec, const char *path)
 {
     const size_t length = strlen(spec);
     char *file = memcpy(allocate(cli, (int64_t)length, 1), spec, length);
-    while (access(file, F_OK) != 0 && strchr(file, ':'))
+    while (!cla_path_exists(file) && strchr(file, ':'))
         *strrchr(file, ':') = '\0';
     return same_file(file, path);
 }
@@ -85,7 +85,7 @@ static void refuse_loss(session *cli, const output *file)
 static void protect_model(session *cli, const output *file, bool with_companions)
 {
     const char *model = text_option(cli, "model");
-    if (model && file->target && access(file->path, F_OK) == 0 &&
+    if (model && file->target && cla_path_exists(file->target) &&
         belongs_to_model(cli, model, file->path, with_companions))
         usage_error(cli, "--%s would replace %s, which --model reads or needs; choose another name",
                     file->flag, file->path);
@@ -97,7 +97,7 @@ void plan_outputs(session *cli)
     const char *plot = text_option(cli, "plot");
     if (!plot)
         required_option(cli, "output");
-    else if (!has_suffix(plot, ".png") && !has_suffix(plot, ".svg"))
+    else if (!cla_has_suffix(plot, ".png") && !cla_has_suffix(plot, ".svg"))
         usage_error(cli, "--plot is '%s'; expected a name that ends in .png or .svg", plot);
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++) {
         const char *flag = flags[i], *path = text_option(cli, flag);
@@ -105,7 +105,7 @@ void plan_outputs(session *cli)
             continue;
         if (strstr(path, ".safetensors:") || strstr(path, ".npz:"))
             usage_error(cli, "--%s: %s names a tensor, and an output is a whole file", flag, path);
-        if (has_suffix(path, ".npz"))
+        if (cla_has_suffix(path, ".npz"))
             usage_error(cli, "--%s: %s would not be an npz; outputs are .npy or .safetensors", flag,
                         path);
         plan(cli, flag, path, false);

@@ -3,12 +3,13 @@
 #define CLI_PATHS_H
 
 #include "cli/session.h"
+#include "runtime/files/files.h"
 
 // A new string that lives until the finish.
 char *join_path(session *cli, const char *folder, const char *name);
 
-// The one absolute spelling, with no link, "." or "..". NULL, with errno set, if there is none.
-char *resolve_path(session *cli, const char *path);
+// A copy that lives as long, or NULL for the empty path.
+char *keep_path(session *cli, cla_path path);
 
 // Whether both exist and are one file.
 bool same_file(const char *path, const char *other);

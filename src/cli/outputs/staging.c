@@ -1,16 +1,11 @@
 #include "cli/outputs/staging.h"
 
-#include "cli/outputs/interrupts.h"
 #include "cli/outputs/paths.h"
+#include "cli/system/system.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-enum { ANYONE = S_IRWXU | S_IRWXG | S_IRWXO };
 
 typedef struct staged_file {
     struct staged_file *next;
@@ -38,7 +33,7 @@ static void write_as(session *cli, const output *file, const char *path)
 
 static void remove_if_empty(void *folder)
 {
-    rmdir(folder);
+    cla_remove_folder(folder);
 }
 
 // Returns the folder of the file's target. Those that it makes go again if they stay empty.
@@ -48,7 +43,8 @@ static char *make_folders(session *cli, const output *file)
     for (const char *slash = file->target; slash; slash = strchr(slash + 1, '/')) {
         const int64_t length = slash + 1 - file->target;
         folder = memcpy(allocate(cli, length, 1), file->target, (size_t)length);
-        if (mkdir(folder, ANYONE) == 0) // most exist; a folder that is missing shows later
+        if (cla_create_folder(
+                folder, CLA_USUAL_PERMISSIONS)) // most exist; a folder that is missing shows later
             at_finish(cli, remove_if_empty, folder);
     }
     return folder;
@@ -58,45 +54,54 @@ static void clear_away(void *object)
 {
     staged_file *staged = object;
     const char *target = staged->file->target;
-    if (staged->undo && staged->has_earlier && rename(staged->earlier, target) != 0) {
+    if (staged->undo && staged->has_earlier && !cla_rename_file(staged->earlier, target)) {
         complain("the earlier %s is kept as %s", staged->file->path, staged->earlier);
         return;
     }
     if (staged->undo && !staged->has_earlier)
-        unlink(target);
-    unlink(staged->earlier);
-    unlink(staged->path);
-    rmdir(staged->folder);
+        cla_remove_file(target);
+    cla_remove_file(staged->earlier);
+    cla_remove_file(staged->path);
+    cla_remove_folder(staged->folder);
 }
 
 // The new file takes the earlier one's permissions, and is on the disk before that one goes.
-static bool prepare_to_replace(const char *path, const struct stat *earlier)
+static bool prepare_to_replace(const char *path, const cla_file_status *earlier)
 {
-    const int descriptor = open(path, O_WRONLY);
-    if (descriptor < 0)
-        return false;
-    fchmod(descriptor, earlier->st_mode & ANYONE); // some file systems have none
-    const bool stored = fsync(descriptor) == 0;
-    return close(descriptor) == 0 && stored;
+    FILE *file = cla_reopen_file(path, earlier->permissions);
+    const bool stored = file && cla_sync_file(file);
+    return file && fclose(file) == 0 && stored;
+}
+
+// A new folder beside the file's target, which only this user may enter.
+static char *make_hidden_folder(session *cli, const output *file)
+{
+    const char *parent = make_folders(cli, file);
+    for (unsigned number = 0;; number++) {
+        char name[64];
+        snprintf(name, sizeof name, ".clattn-%lu-%u", cla_process_id(), number);
+        char *folder = join_path(cli, parent, name);
+        if (cla_create_folder(folder, 0700))
+            return folder;
+        if (errno != EEXIST)
+            fail(cli, file, strerror(errno));
+    }
 }
 
 static staged_file *stage(session *cli, const output *file)
 {
     staged_file *staged = allocate(cli, 1, sizeof *staged);
-    char *folder = join_path(cli, make_folders(cli, file), ".clattn-XXXXXX");
-    if (!mkdtemp(folder))
-        fail(cli, file, strerror(errno));
+    char *folder = make_hidden_folder(cli, file);
     // The suffix chooses the format.
-    const char *suffix = strrchr(file->path, '.');
-    *staged = (staged_file){
-        NULL, file, folder,
-        join_path(cli, folder, suffix && suffix[1] && !strchr(suffix, '/') ? suffix : "new"),
-        join_path(cli, folder, "earlier")};
+    const char *suffix = strrchr(cla_base_name(file->path), '.');
+    *staged = (staged_file){NULL, file, folder,
+                            join_path(cli, folder, suffix && suffix[1] ? suffix : "new"),
+                            join_path(cli, folder, "earlier")};
     at_finish(cli, clear_away, staged);
     write_as(cli, file, staged->path);
-    struct stat earlier;
-    staged->has_earlier = stat(file->target, &earlier) == 0;
-    if (staged->has_earlier && !S_ISREG(earlier.st_mode))
+    cla_file_status earlier;
+    staged->has_earlier = cla_path_status(file->target, &earlier);
+    if (staged->has_earlier && !earlier.is_file)
         fail(cli, file, "it is no longer a plain file");
     if (staged->has_earlier && !prepare_to_replace(staged->path, &earlier))
         fail(cli, file, strerror(errno));
@@ -107,12 +112,12 @@ static void move_in(session *cli, staged_file *staged)
 {
     const char *target = staged->file->target;
     // With a link, the name never lacks a file. Where there are no links, the file is moved aside.
-    if (staged->has_earlier && link(target, staged->earlier) != 0) {
-        if (rename(target, staged->earlier) != 0)
+    if (staged->has_earlier && !cla_link_file(target, staged->earlier)) {
+        if (!cla_rename_file(target, staged->earlier))
             fail(cli, staged->file, strerror(errno));
         staged->undo = true;
     }
-    if (rename(staged->path, target) != 0)
+    if (!cla_rename_file(staged->path, target))
         fail(cli, staged->file, strerror(errno));
     staged->undo = true;
 }

@@ -14,7 +14,7 @@ enum { FONT_SIZE = 12, TICK = 4, PNG_SCALE = 2, MAX_CELLS = 1024, BAR_WIDTH = 14
 
 static bool is_svg(const char *path)
 {
-    return has_suffix(path, ".svg");
+    return cla_has_suffix(path, ".svg");
 }
 
 cairo_t *begin_page(const char *path, double width, double height)

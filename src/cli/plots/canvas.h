@@ -2,6 +2,8 @@
 #ifndef CLI_CANVAS_H
 #define CLI_CANVAS_H
 
+#include "runtime/call/error.h"
+
 #include <cairo.h>
 
 #include <stdbool.h>
@@ -20,7 +22,7 @@ const char *end_page(cairo_t *page, const char *path);
 
 // `align` is 0 for text that starts at the point, 0.5 for centred, and 1 for text that ends there.
 void draw_text(cairo_t *page, double x, double y, double align, const char *format, ...)
-    __attribute__((format(printf, 5, 6)));
+    CLA_PRINTF(5);
 
 double frame_x(const frame *area, double value);
 double frame_y(const frame *area, double value);

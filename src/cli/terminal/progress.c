@@ -1,5 +1,6 @@
 #include "cli/terminal/progress.h"
 
+#include "cli/system/system.h"
 #include "trials/timing.h"
 
 #include <inttypes.h>
@@ -7,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 // There is one stderr, whoever writes to it.
 static bool showing;
@@ -17,7 +17,7 @@ void show_progress(const char *text)
 {
     const char *terminal = getenv("TERM");
     shown_at = cla_seconds();
-    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+    if (!stderr_is_terminal() || (terminal && strcmp(terminal, "dumb") == 0))
         return;
     fprintf(stderr, "\r%s\033[K", text);
     showing = true;

@@ -1,8 +1,5 @@
 #include "cli/terminal/text.h"
 
-#include <string.h>
-#include <strings.h>
-
 enum { LINE_SIZE = 16384 };
 
 uint32_t take_character(const char **text)
@@ -67,10 +64,4 @@ void complain(const char *format, ...)
 void complain_in_lines(const char *message)
 {
     print_complaint(message, true);
-}
-
-bool has_suffix(const char *path, const char *suffix)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, suffix) == 0;
 }

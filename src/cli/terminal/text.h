@@ -2,6 +2,9 @@
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
+#include "runtime/call/error.h"
+#include "runtime/files/files.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,13 +18,10 @@ uint32_t take_character(const char **text);
 void print_text(FILE *stream, const char *text);
 
 // A line on stderr after "clattn: ", shown as print_text() does.
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void vcomplain(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
+void complain(const char *format, ...) CLA_PRINTF(1);
+void vcomplain(const char *format, va_list arguments) CLA_FORMAT(1, 0);
 
 // This one keeps the message's own lines, as a compiler's log needs.
 void complain_in_lines(const char *message);
-
-// In any letter case.
-bool has_suffix(const char *path, const char *suffix);
 
 #endif

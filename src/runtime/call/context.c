@@ -186,7 +186,6 @@ void clattn_context_destroy(clattn_context *context)
         clReleaseCommandQueue(context->queue);
     if (context->cl)
         clReleaseContext(context->cl);
-    cla_fair_lock_destroy(&context->lock);
     free(context);
 }
 
@@ -254,7 +253,8 @@ clattn_engine cla_choose_engine(cla_call *call, int32_t wanted)
     if (!cla_require(call, clattn_engine_name(wanted), "engine is %d, not a clattn_engine",
                      wanted) ||
         !cla_ensure(call, clattn_engine_available(wanted), CLATTN_UNSUPPORTED,
-                    "this build of clattn has no %s engine", clattn_engine_name(wanted)))
+                    "the clblast engine needs the library CLBlast (on Debian and Ubuntu: "
+                    "libclblast1), which is not installed"))
         return CLATTN_ENGINE_FUSED;
     if (wanted != CLATTN_ENGINE_AUTO)
         return wanted;

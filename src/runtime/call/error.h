@@ -7,13 +7,14 @@
 
 #include <stdbool.h>
 
-#ifdef __MINGW32__
-#define CLA_PRINTF(format_index) __attribute__((format(gnu_printf, format_index, format_index + 1)))
+#if defined(__MINGW32__) && !defined(__clang__)
+#define CLA_FORMAT(index, first) __attribute__((format(gnu_printf, index, first)))
 #elif defined(__GNUC__)
-#define CLA_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define CLA_FORMAT(index, first) __attribute__((format(printf, index, first)))
 #else
-#define CLA_PRINTF(format_index)
+#define CLA_FORMAT(index, first)
 #endif
+#define CLA_PRINTF(index) CLA_FORMAT(index, (index) + 1)
 
 enum { CLA_MESSAGE_SIZE = 2048 };
 

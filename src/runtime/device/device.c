@@ -2,8 +2,8 @@
 
 #include "runtime/call/descriptor.h"
 #include "runtime/device/opencl.h"
+#include "runtime/system/system.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -123,11 +123,11 @@ bool cla_device_query(cla_call *call, cl_device_id id, cla_device *device)
 static size_t list_devices(cla_call *call, cl_device_id *devices)
 {
     // Several drivers start up unsafely when two threads ask for devices at once.
-    static pthread_mutex_t first_use = PTHREAD_MUTEX_INITIALIZER;
+    static cla_mutex first_use = CLA_NEW_MUTEX;
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     size_t count = 0;
-    pthread_mutex_lock(&first_use);
+    cla_mutex_lock(&first_use);
     const cl_int result = cla_opencl_present()
                               ? clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count)
                               : NO_PLATFORMS;
@@ -141,7 +141,7 @@ static size_t list_devices(cla_call *call, cl_device_id *devices)
             CL_SUCCESS)
             count += found < room ? found : room;
     }
-    pthread_mutex_unlock(&first_use);
+    cla_mutex_unlock(&first_use);
     return count;
 }
 

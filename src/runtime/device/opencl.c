@@ -1,12 +1,20 @@
 #include "runtime/device/opencl.h"
 
 #include "runtime/arithmetic.h"
-
-#include <pthread.h>
+#include "runtime/system/system.h"
 
 const char cla_install_advice[] =
+#if defined(_WIN32)
+    "install the graphics driver from your GPU's maker, or Microsoft's OpenCL Compatibility Pack, "
+    "or Intel's CPU Runtime for OpenCL to run on the CPU";
+#elif defined(__ANDROID__)
+    "the phone's maker must install it, and the app's manifest must name it in uses-native-library";
+#elif defined(__APPLE__)
+    "macOS should have OpenCL.framework; install PoCL to run on the CPU without it";
+#else
     "install the OpenCL driver for your GPU (on Debian and Ubuntu: mesa-opencl-icd, "
     "intel-opencl-icd or nvidia-opencl-icd), or pocl-opencl-icd to run on the CPU";
+#endif
 
 static bool forked;
 
@@ -15,11 +23,6 @@ bool cla_forked(void)
     return forked;
 }
 
-#ifdef _WIN32
-static void watch_for_forks(void)
-{
-}
-#else
 static void note_fork(void)
 {
     forked = true;
@@ -27,14 +30,13 @@ static void note_fork(void)
 
 static void watch_for_forks(void)
 {
-    pthread_atfork(NULL, NULL, note_fork);
+    cla_on_fork(note_fork);
 }
-#endif
 
 bool cla_require_opencl(cla_call *call)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_for_forks);
+    static cla_once once = CLA_NEW_ONCE;
+    cla_run_once(&once, watch_for_forks);
     return cla_ensure(call, !forked, CLATTN_UNSUPPORTED,
                       "this process is a fork of one that had used clattn, and OpenCL drivers do "
                       "not survive a fork; start a new process, or fork before the first call") &&

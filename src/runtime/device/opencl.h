@@ -1,7 +1,7 @@
 // The one place where the library's sources get the OpenCL functions.
 //
-// With CLATTN_LOAD_OPENCL they come from a library that is opened at first use, so that an
-// application starts on a machine with no driver.
+// They come from a library that is opened at first use, so that an application starts on a machine
+// with no driver.
 #ifndef CLA_OPENCL_H
 #define CLA_OPENCL_H
 
@@ -22,15 +22,6 @@ bool cla_require_opencl(cla_call *call);
 // Whether this process is a fork of one that had used the driver. The driver's locks were then
 // copied without its threads, so any call into it might wait for ever.
 bool cla_forked(void);
-
-#ifndef CLATTN_LOAD_OPENCL
-
-static inline bool cla_opencl_present(void)
-{
-    return true;
-}
-
-#else
 
 // Whether the library could be opened. Nothing below may be called otherwise.
 bool cla_opencl_present(void);
@@ -92,5 +83,4 @@ extern struct cla_opencl_table {
 #define clSetKernelArg(...) cla_opencl.clSetKernelArg_(__VA_ARGS__)
 #define clWaitForEvents(...) cla_opencl.clWaitForEvents_(__VA_ARGS__)
 
-#endif
 #endif

@@ -2,26 +2,11 @@
 #include "runtime/device/opencl.h"
 
 #include "runtime/arithmetic.h"
-
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-
-#ifdef _WIN32
-#include <windows.h>
-// The system's folder alone, so that a file beside a document cannot stand in for the driver.
-#define OPEN(name) LoadLibraryExA(name, NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
-#define SYMBOL(library, name) GetProcAddress(library, name)
-typedef FARPROC symbol;
-#else
-#include <dlfcn.h>
-#define OPEN(name) dlopen(name, RTLD_NOW | RTLD_LOCAL)
-#define SYMBOL(library, name) dlsym(library, name)
-typedef void *symbol;
-#endif
+#include "runtime/files/files.h"
+#include "runtime/system/system.h"
 
 struct cla_opencl_table cla_opencl;
-static bool loaded;
+static void *library; // NULL unless the table is whole
 
 static const char *const names[] = {
 #if defined(_WIN32)
@@ -38,49 +23,58 @@ static const char *const names[] = {
 #endif
 };
 
-static bool resolve(void *library, const char *name, void *pointer)
+// A Pixel's library has a look-up of its own.
+static cla_function find(void *candidate, const char *name)
 {
-    symbol address = SYMBOL(library, name);
-    memcpy(pointer, &address, sizeof address);
-    return address != NULL;
+    typedef cla_function look_up(const char *name);
+    look_up *own = (look_up *)cla_find_function(candidate, "loadOpenCLPointer");
+    return own ? own(name) : cla_find_function(candidate, name);
 }
 
-// A Pixel's library must be switched on, and has a look-up of its own.
-static bool resolve_entry(void *library, const char *name, void *pointer)
+// Takes the library if it has every function.
+static void try_library(void *candidate)
 {
-    symbol (*look_up)(const char *) = NULL;
-    if (!resolve(library, "loadOpenCLPointer", (void *)&look_up))
-        return resolve(library, name, pointer);
-    symbol address = look_up(name);
-    memcpy(pointer, &address, sizeof address);
-    return address != NULL;
+    const cla_function switch_on = cla_find_function(candidate, "enableOpenCL"); // a Pixel's again
+    if (switch_on)
+        switch_on();
+    struct cla_opencl_table table;
+    bool whole = true;
+#define FIND(name)                                                                                 \
+    whole &= (table.name##_ = (__typeof__(table.name##_))find(candidate, #name)) != NULL;
+    CLA_OPENCL_FUNCTIONS(FIND)
+#undef FIND
+    if (whole) {
+        cla_opencl = table;
+        library = candidate;
+    }
 }
 
-// The library stays open: drivers do not survive being unloaded.
-static bool load_from(const char *name)
+static bool has_platform(void)
 {
-    void *library = OPEN(name);
-    void (*enable)(void) = NULL;
-    if (library && resolve(library, "enableOpenCL", (void *)&enable))
-        enable();
-#define RESOLVE(function) &&resolve_entry(library, #function, &cla_opencl.function##_)
-    return library CLA_OPENCL_FUNCTIONS(RESOLVE);
-#undef RESOLVE
+    cl_uint count = 0;
+    return library && clGetPlatformIDs(0, NULL, &count) == CL_SUCCESS && count > 0;
 }
 
 static void load(void)
 {
-    const char *chosen = getenv("CLATTN_OPENCL_LIBRARY");
-    if (chosen && *chosen)
-        loaded = load_from(chosen);
-    else
-        for (size_t i = 0; i < CLA_COUNT(names) && !loaded; i++)
-            loaded = load_from(names[i]);
+    const cla_path chosen = cla_environment_path("CLATTN_OPENCL_LIBRARY"),
+                   fallback = cla_environment_path("CLATTN_FALLBACK_DRIVER");
+    // An application's buffers belong to the OpenCL that it links to, and tools preload their own.
+    try_library(chosen.text[0] ? cla_open_library(chosen.text) : cla_linked_libraries());
+    for (size_t i = 0; i < CLA_COUNT(names) && !library && !chosen.text[0]; i++)
+        try_library(cla_open_library(names[i]));
+    if (fallback.text[0] && !has_platform())
+        try_library(cla_open_library(fallback.text));
 }
 
 bool cla_opencl_present(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    return loaded;
+    static cla_once once = CLA_NEW_ONCE;
+    cla_run_once(&once, load);
+    return library != NULL;
+}
+
+clattn_function clattn_opencl_function(const char *name)
+{
+    return name && cla_opencl_present() ? find(library, name) : NULL;
 }

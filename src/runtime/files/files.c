@@ -31,6 +31,17 @@ cla_path cla_choose_folder(const char *chosen, const char *variable, cla_folder_
     return cla_path_join(user.text, "clattn");
 }
 
+bool cla_has_suffix(const char *path, const char *suffix)
+{
+    const size_t length = strlen(path), wanted = strlen(suffix);
+    for (size_t back = 1; back <= wanted; back++) {
+        const int letter = back <= length ? path[length - back] : 0;
+        if ((letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter) != suffix[wanted - back])
+            return false;
+    }
+    return true;
+}
+
 // A writer can put the time of writing back, but not that of the status. A new or removed link
 // moves only the latter, and leaves the content alone.
 bool cla_same_content(const cla_file_status *before, const cla_file_status *after)

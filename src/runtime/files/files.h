@@ -17,7 +17,7 @@ typedef struct {
     int permissions;
     int64_t size, links;
     int64_t written, changed; // nanoseconds since 1970; `changed` also counts a change of status
-    uint64_t inode;
+    uint64_t volume, inode;
 } cla_file_status;
 
 typedef enum { CLA_CACHE_FOLDER, CLA_CONFIG_FOLDER } cla_folder_kind;
@@ -27,6 +27,9 @@ cla_path cla_path_join(const char *folder, const char *name);
 
 // `chosen` if given, else the folder that the environment `variable` names, else the user's.
 cla_path cla_choose_folder(const char *chosen, const char *variable, cla_folder_kind kind);
+
+// Whether the path ends in `suffix`, which is in lower case, in any letter case.
+bool cla_has_suffix(const char *path, const char *suffix);
 
 // Whether two statuses are of one file, which nothing wrote to between them.
 bool cla_same_content(const cla_file_status *before, const cla_file_status *after);
@@ -59,8 +62,17 @@ bool cla_path_exists(const char *path);
 bool cla_path_status(const char *path, cla_file_status *status);
 bool cla_stream_status(FILE *file, cla_file_status *status);
 
+// Whether this user may write to the file, or put files in the folder.
+bool cla_may_write(const char *path);
+
 // Creates the folder and its parents, for this user alone.
 bool cla_make_folder(const char *path);
+
+// Creates one folder, and fails if it exists. `permissions` are as in cla_create_file().
+bool cla_create_folder(const char *path, int permissions);
+
+// Fails unless it is empty.
+bool cla_remove_folder(const char *path);
 
 // Whether no other user can put files in the folder.
 bool cla_folder_is_private(const char *path);
@@ -78,10 +90,20 @@ FILE *cla_create_file(const char *path, int permissions);
 // ends with the stream or with its process, and the file can be removed while it lasts.
 FILE *cla_claim_file(const char *path);
 
+// Goes to a place from the start of a file, which may be past 4 GiB.
+bool cla_seek(FILE *file, int64_t offset);
+
 // Waits until what was flushed is on the disk.
 bool cla_sync_file(FILE *file);
 
+// Opens a file that exists for writing, leaves its content, and gives it these permissions.
+FILE *cla_reopen_file(const char *path, int permissions);
+
+// Replaces any file at `to` in one step.
 bool cla_rename_file(const char *from, const char *to);
+
+// Gives a file a second name.
+bool cla_link_file(const char *path, const char *second);
 bool cla_remove_file(const char *path);
 void cla_touch_file(const char *path);
 unsigned long cla_process_id(void);

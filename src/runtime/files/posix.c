@@ -60,6 +60,7 @@ static bool convert(const struct stat *found, cla_file_status *status)
                                 .links = (int64_t)found->st_nlink,
                                 .written = nanoseconds(found->st_mtim),
                                 .changed = nanoseconds(found->st_ctim),
+                                .volume = (uint64_t)found->st_dev,
                                 .inode = found->st_ino};
     return true;
 }
@@ -80,6 +81,22 @@ bool cla_path_exists(const char *path)
 {
     struct stat found;
     return lstat(path, &found) == 0;
+}
+
+bool cla_may_write(const char *path)
+{
+    struct stat found;
+    return stat(path, &found) == 0 && access(path, W_OK | (S_ISDIR(found.st_mode) ? X_OK : 0)) == 0;
+}
+
+bool cla_create_folder(const char *path, int permissions)
+{
+    return mkdir(path, permissions == CLA_USUAL_PERMISSIONS ? 0777 : (mode_t)permissions) == 0;
+}
+
+bool cla_remove_folder(const char *path)
+{
+    return rmdir(path) == 0;
 }
 
 bool cla_make_folder(const char *path)
@@ -154,6 +171,19 @@ FILE *cla_claim_file(const char *path)
     return NULL;
 }
 
+FILE *cla_reopen_file(const char *path, int permissions)
+{
+    FILE *file = open_stream(path, O_WRONLY, 0, "wb");
+    if (file)
+        fchmod(fileno(file), (mode_t)permissions); // some file systems have none
+    return file;
+}
+
+bool cla_seek(FILE *file, int64_t offset)
+{
+    return fseeko(file, (off_t)offset, SEEK_SET) == 0;
+}
+
 bool cla_sync_file(FILE *file)
 {
     return fsync(fileno(file)) == 0;
@@ -162,6 +192,11 @@ bool cla_sync_file(FILE *file)
 bool cla_rename_file(const char *from, const char *to)
 {
     return rename(from, to) == 0;
+}
+
+bool cla_link_file(const char *path, const char *second)
+{
+    return link(path, second) == 0;
 }
 
 bool cla_remove_file(const char *path)

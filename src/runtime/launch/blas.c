@@ -1,27 +1,48 @@
 #include "runtime/launch/blas.h"
 
 #include "runtime/call/context.h"
+#include "runtime/launch/clblast.h"
 
 #include <clattn/tuning.h>
-
-#include <clblast_c.h>
 
 #include <inttypes.h>
 #include <limits.h>
 
 // CLBlast's caches and parameter database are not safe for several threads.
-static pthread_mutex_t blas_lock = PTHREAD_MUTEX_INITIALIZER;
+static cla_mutex blas_lock = CLA_NEW_MUTEX;
+
+struct cla_clblast_table cla_clblast;
+
+static void open_clblast(void)
+{
+#if defined(_WIN32)
+    void *library = cla_open_library("clblast.dll");
+#elif defined(__APPLE__)
+    void *library = cla_open_library("libclblast.1.dylib");
+#else
+    void *library = cla_open_library("libclblast.so.1");
+#endif
+    const struct cla_clblast_table found = {
+        (cla_batched_sgemm *)cla_find_function(library, "CLBlastSgemmStridedBatched"),
+        (cla_override_parameters *)cla_find_function(library, "CLBlastOverrideParameters"),
+        (cla_clear_cache *)cla_find_function(library, "CLBlastClearCache")};
+    cla_mutex_lock(&blas_lock);
+    if (found.batched_sgemm && found.override_parameters && found.clear_cache)
+        cla_clblast = found;
+    cla_mutex_unlock(&blas_lock);
+}
 
 bool cla_has_blas(void)
 {
-    return true;
+    static cla_once once = CLA_NEW_ONCE;
+    cla_run_once(&once, open_clblast);
+    return cla_clblast.batched_sgemm != NULL;
 }
 
-static void check_result(cla_call *call, CLBlastStatusCode code, const char *what)
+static void check_result(cla_call *call, int code, const char *what)
 {
-    // Codes above this are OpenCL's own.
-    if (code <= CLBlastNotImplemented && code >= CLBlastInvalidBatchCount)
-        cla_fail(call, CLATTN_DRIVER_FAILED, "%s failed with CLBlast status %d", what, (int)code);
+    if (code <= CLBLAST_HIGHEST_ERROR)
+        cla_fail(call, CLATTN_DRIVER_FAILED, "%s failed with CLBlast status %d", what, code);
     cla_cl_result(call, (cl_int)code, what);
 }
 
@@ -36,13 +57,13 @@ void cla_sgemm(cla_call *call, const cla_view *a, const cla_view *b, const cla_v
     const size_t m = (size_t)c->shape[2], n = (size_t)c->shape[3], k = (size_t)a->shape[3];
     const bool a_flipped = !cla_is_packed(a), b_flipped = !cla_is_packed(b);
     cl_command_queue queue = call->queue;
-    pthread_mutex_lock(&blas_lock);
-    const CLBlastStatusCode code = CLBlastSgemmStridedBatched(
-        CLBlastLayoutRowMajor, a_flipped ? CLBlastTransposeYes : CLBlastTransposeNo,
-        b_flipped ? CLBlastTransposeNo : CLBlastTransposeYes, m, n, k, 1, a->buffer, 0,
+    cla_mutex_lock(&blas_lock);
+    const int code = cla_clblast.batched_sgemm(
+        CLBLAST_ROW_MAJOR, a_flipped ? CLBLAST_TRANSPOSED : CLBLAST_AS_STORED,
+        b_flipped ? CLBLAST_AS_STORED : CLBLAST_TRANSPOSED, m, n, k, 1, a->buffer, 0,
         a_flipped ? m : k, m * k, b->buffer, 0, b_flipped ? n : k, n * k, 0, c->buffer, 0, n, m * n,
         (size_t)(c->shape[0] * c->shape[1]), &queue, NULL);
-    pthread_mutex_unlock(&blas_lock);
+    cla_mutex_unlock(&blas_lock);
     check_result(call, code, "CLBlastSgemmStridedBatched");
     cla_keep_order(call);
     cla_pace(call, 2.0 * (double)cla_elements(c->shape) * (double)k);
@@ -65,10 +86,10 @@ static void override(cla_call *call, const char *kernel, const blas_parameter *p
     }
     if (!cla_ok(call))
         return;
-    pthread_mutex_lock(&blas_lock);
-    const CLBlastStatusCode code = CLBlastOverrideParameters(
-        call->context->device_id, kernel, CLBlastPrecisionSingle, count, names, values);
-    pthread_mutex_unlock(&blas_lock);
+    cla_mutex_lock(&blas_lock);
+    const int code = cla_clblast.override_parameters(call->context->device_id, kernel,
+                                                     CLBLAST_SINGLE, count, names, values);
+    cla_mutex_unlock(&blas_lock);
     check_result(call, code, "CLBlastOverrideParameters");
 }
 
@@ -115,14 +136,15 @@ static void apply_parameters(cla_call *call, const cla_tuning *tuning)
 clattn_status clattn_tuning_apply_to_clblast(clattn_context *context)
 {
     cla_call call;
-    if (cla_lock(&call, context) && context->tuning.clblast_tile != 0)
+    if (cla_lock(&call, context) && context->tuning.clblast_tile != 0 && cla_has_blas())
         apply_parameters(&call, &context->tuning);
     return cla_unlock(&call);
 }
 
 void clattn_release_clblast_programs(void)
 {
-    pthread_mutex_lock(&blas_lock);
-    CLBlastClearCache();
-    pthread_mutex_unlock(&blas_lock);
+    cla_mutex_lock(&blas_lock);
+    if (cla_clblast.clear_cache)
+        cla_clblast.clear_cache();
+    cla_mutex_unlock(&blas_lock);
 }

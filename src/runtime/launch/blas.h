@@ -11,6 +11,7 @@
 //   API cannot say which tiles are in use, so unless we set them, m and n are multiples of any.
 enum { CLA_BLAS_DEPTH_STEP = 16, CLA_BLAS_LARGEST_TILE = 128 };
 
+// Opens the library if it is there. Nothing below may be called otherwise.
 bool cla_has_blas(void);
 
 // c = a b^T for each matrix in the two leading axes: a [m, k], b [n, k], c [m, n]. Each is f32 at
