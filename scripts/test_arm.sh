@@ -51,9 +51,10 @@ unset CLATTN_CACHE_DIR XDG_CACHE_HOME HOME
 # PoCL cannot see which processor is emulated. It finds its files from its library's path.
 cpu=neoverse-n1
 arm() {
-    POCL_LLVM_CPU_NAME=$cpu qemu-aarch64 -cpu $cpu -L "$root" -E LD_LIBRARY_PATH="$root/usr/lib/aarch64-linux-gnu" "$@"
+    POCL_LLVM_CPU_NAME=neoverse-n1 qemu-aarch64 -cpu $cpu -L "$root" -E LD_LIBRARY_PATH="$root/usr/lib/aarch64-linux-gnu" "$@"
 }
 
 arm "$folder/build/clattn" selftest
 # Naming the variant makes it an error if a plainer one has to stand in.
 CLATTN_VARIANTS=blocks_sdot arm "$folder/build/tests/clattn-tests" integer_dots
+cpu=max CLATTN_VARIANTS=dot_slabs_i8mm arm "$folder/build/tests/clattn-tests" integer_dots

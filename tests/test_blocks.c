@@ -45,11 +45,12 @@ static bool has_run(clattn_context *context, const char *variant)
 static const struct {
     const char *variant;
     clattn_dtype format;
-} emulated[] = {{"blocks_cpu_unsigned", CLATTN_Q8_0}, {"blocks_cpu_signed", CLATTN_Q8_0},
-                {"blocks_cpu_signed", CLATTN_Q5_K},   {"blocks_gpu_unsigned", CLATTN_Q6_K},
-                {"blocks_gpu_signed", CLATTN_Q8_0},   {"blocks_gpu_signed", CLATTN_Q4_1},
-                {"blocks_gpu_signed", CLATTN_IQ4_XS}, {"blocks_gpu_unsigned", CLATTN_MXFP4},
-                {"blocks_gpu_signed", CLATTN_Q2_K},   {"dot_slabs_emulated", CLATTN_Q5_K}};
+} emulated[] = {{"blocks_cpu_unsigned", CLATTN_Q8_0},    {"blocks_cpu_signed", CLATTN_Q8_0},
+                {"blocks_cpu_signed", CLATTN_Q5_K},      {"blocks_gpu_unsigned", CLATTN_Q6_K},
+                {"blocks_gpu_signed", CLATTN_Q8_0},      {"blocks_gpu_signed", CLATTN_Q4_1},
+                {"blocks_gpu_signed", CLATTN_IQ4_XS},    {"blocks_gpu_unsigned", CLATTN_MXFP4},
+                {"blocks_gpu_signed", CLATTN_Q2_K},      {"dot_slabs_emulated", CLATTN_Q5_K},
+                {"dot_slabs_emulated_i8mm", CLATTN_Q6_K}};
 
 START_TEST(emulated_dot_products_are_right)
 {
@@ -57,6 +58,8 @@ START_TEST(emulated_dot_products_are_right)
     clattn_context *context = new_context((clattn_context_desc){
         .kernel_shape = strstr(variant, "gpu") ? CLATTN_KERNEL_SHAPE_GPU : CLATTN_KERNEL_SHAPE_CPU,
         .variants = variant});
+    if (strstr(variant, "i8mm"))
+        assert_ok(clattn_tuning_set(context, "cpu_vector_width", 4));
     assert_sizes(context, emulated[_i].format, CLATTN_MATH_FAST);
     ck_assert(has_run(context, variant));
     clattn_context_destroy(context);

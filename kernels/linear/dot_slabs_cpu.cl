@@ -1,12 +1,11 @@
-// A projection of several rows in integers, with weights in blocks, for CPUs that have only the
-// instructions of short_dots.cl. A work-item takes a tile of rows through one panel. It decodes a
-// slab of the panel once, and all its rows then pass that, ITEM_ROWS at a time.
+// A projection of several rows in integers, with weights in blocks, for CPU devices. A work-item
+// takes a tile of rows through one panel. It decodes a slab of the panel once, and all its rows
+// then pass that, ITEM_ROWS at a time.
 //
 // x is slab_bytes, or for levels of 8 bits slab_shorts. The -D options are those of block_panels.cl
-// and short_dots.cl, and DOT_BITS, the layout's LEVEL_BITS.
+// and of the instructions' file, and DOT_BITS, the layout's LEVEL_BITS.
 #include "block_panels.cl"
 #include "epilogue.cl"
-#include "short_dots.cl"
 
 enum { SLAB_BLOCKS = 16, RUN_ROWS = 256 };
 
@@ -20,7 +19,17 @@ typedef slab_bytes x_element;
 #define WORDS 8
 #endif
 
-// All are for the panel's two vectors. The words have their levels in the order of x's.
+// Either file defines these two, where `v` is one of the panel's two vectors:
+//
+//   stage_levels(words, v, levels[8])            lays a block's levels out for its instruction
+//   dot_span(dots, height, words, x, index, span)   dots[r][v] = x[r][index] . (levels - centre)
+#ifdef DOT_I8MM
+#include "slab_dots_i8mm.cl"
+#else
+#include "slab_dots_x86.cl"
+#endif
+
+// All are for the panel's two vectors.
 typedef struct {
     intv words[WORDS][2];
     floatv scales[2][2], minimums[2][2]; // of each span
@@ -35,18 +44,11 @@ OUTLINED void stage_slab(global const uchar *weights, long start, int first, int
         for (int v = 0; v < 2; v++) {
             const block_place place = place_block(LAYOUT, PANEL_WIDTH, start, first + i, v * LANES);
             const block_scales scales = read_scales(LAYOUT, PANEL_WIDTH, weights, place);
+            intv levels[8];
             UNROLL
-            for (int w = 0; w < 8; w++) {
-                const intv levels = as_intv(read_levels(LAYOUT, PANEL_WIDTH, weights, place, w));
-#if DOT_BITS == 8
-                UNROLL
-                for (int odd = 0; odd < 2; odd++)
-                    slab[i].words[2 * w + odd][v] =
-                        add_shorts(levels >> 8 * odd & BOTH_SHORTS(255), BOTH_SHORTS(-LAYOUT.zero));
-#else
-                slab[i].words[w][v] = levels;
-#endif
-            }
+            for (int w = 0; w < 8; w++)
+                levels[w] = as_intv(read_levels(LAYOUT, PANEL_WIDTH, weights, place, w));
+            stage_levels(slab[i].words, v, levels);
             UNROLL
             for (int span = 0; span < SPANS; span++) {
                 slab[i].scales[span][v] = scales.scale[span];
@@ -58,41 +60,15 @@ OUTLINED void stage_slab(global const uchar *weights, long start, int first, int
     }
 }
 
-#if DOT_BITS == 8
-#define START(x, span) 0
-#define MULTIPLY dot_shorts
-#define ADD add_ints
-#define WIDEN(dots) (dots)
-#else
-#define START(x, span) ((x)->starts[span])
-#define MULTIPLY dot_bytes
-#define ADD add_shorts
-#define WIDEN(dots) dot_shorts(dots, BOTH_SHORTS(1))
-#endif
-
 // sums[height][2] += a block times x[height][index]. The sums stay in memory, which leaves the
 // registers to the dot products.
 INLINE void add_block(volatile floatv *sums, const int height, const slab_block *block,
                       global const x_element *const *x, long index)
 {
-    const bool centres = DOT_BITS < 8 && CENTRE_OF(LAYOUT);
     UNROLL
     for (int span = 0; span < SPANS; span++) {
         intv dots[ITEM_ROWS][2];
-        UNROLL
-        for (int step = 0; step < WORDS / SPANS; step++) {
-            const int w = span * WORDS / SPANS + step;
-            UNROLL
-            for (int r = 0; r < ITEM_ROWS; r++) {
-                UNROLL
-                for (int v = 0; v < 2 && r < height; v++) {
-                    const intv products = MULTIPLY(block->words[w][v], x[r][index].words[w]);
-                    dots[r][v] = step      ? ADD(dots[r][v], products)
-                                 : centres ? ADD((intv)START(x[r] + index, span), products)
-                                           : products;
-                }
-            }
-        }
+        dot_span(dots, height, block->words, x, index, span);
         UNROLL
         for (int r = 0; r < ITEM_ROWS; r++) {
             UNROLL
@@ -104,7 +80,7 @@ INLINE void add_block(volatile floatv *sums, const int height, const slab_block 
                     sum += block->minimums[span][v] * own->totals[span];
 #endif
                 sums[2 * r + v] =
-                    sum + to_floatv(WIDEN(dots[r][v])) * (block->scales[span][v] * own->scale);
+                    sum + to_floatv(dots[r][v]) * (block->scales[span][v] * own->scale);
             }
         }
     }
@@ -209,11 +185,9 @@ OUTLINED void project_run(const linear_params *p, global const int *x, global co
 KERNEL dot_slabs_cpu(long first_group, ARGUMENTS(linear_params, LINEAR_BUFFERS))
 {
     ENTER_TASK;
-    const long runs = CEIL_DIV(p.n, PANEL_WIDTH * p.run_panels),
-               first = group % runs * p.run_panels, first_row = group / runs * p.tile_rows,
+    const long panels = CEIL_DIV(p.n, PANEL_WIDTH), first_row = group / panels * p.tile_rows,
                end_row = min(first_row + p.tile_rows, p.m);
-    for (long panel = first; panel < min(first + p.run_panels, CEIL_DIV(p.n, PANEL_WIDTH)); panel++)
-        for (long row = first_row; row < end_row; row += RUN_ROWS)
-            project_run(&p, x, weights, bias, RESULTS, panel, row,
-                        min(end_row - row, (long)RUN_ROWS));
+    for (long row = first_row; row < end_row; row += RUN_ROWS)
+        project_run(&p, x, weights, bias, RESULTS, group % panels, row,
+                    min(end_row - row, (long)RUN_ROWS));
 }

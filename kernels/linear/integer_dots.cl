@@ -8,6 +8,7 @@
 //   DOT_PTX, DOT_AMD         dp4a; v_dot4
 //   DOT_EMULATED             plain OpenCL C, taking signed codes if it is 2 and unsigned ones if 1
 #include "../common/lanes.cl"
+#include "arm_instruction.cl"
 
 // Some instructions take only signed bytes. Codes below 128 are the same either way.
 #if defined(DOT_AVX2) || defined(DOT_SDOT) || defined(DOT_MALI) || defined(DOT_AMD) ||             \
@@ -52,17 +53,7 @@ INLINE intv dot_four(intv sum, uintv codes, OWN_SPACE const int *x)
 #elif defined(DOT_AVX_VNNI)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"((intv)*x));
 #else
-    // sdot %0.4s, %1.16b, %2.16b as a number. PoCL may compile for an older Arm than the host, and
-    // its assembler then refuses the name. The symbols turn registers into their numbers.
-    __asm__(".ifndef .Lnumber_v0\n"
-            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, "
-            "22, 23, 24, 25, 26, 27, 28, 29, 30, 31\n"
-            ".set .Lnumber_v\\n, \\n\n"
-            ".endr\n"
-            ".endif\n"
-            ".inst 0x4e809400 + .Lnumber_%0 + 32 * .Lnumber_%1 + 65536 * .Lnumber_%2"
-            : "+w"(sum)
-            : "w"(codes), "w"((intv)*x));
+    ARM_INSTRUCTION(ARM_SDOT, sum, codes, (intv)*x);
 #endif
     return sum;
 }

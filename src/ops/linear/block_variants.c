@@ -15,7 +15,8 @@ static bool fit_lanes(const cla_fitting *fitting, int lanes, cla_tile *tile)
     tile->stages_x = fitting->request->form == CLA_ONE_ROW;
     if (tile->stages_x)
         tile->tile_rows = tile->item_rows = 1;
-    return tile->panel_width >= lanes;
+    // In a narrower panel, a vector of words would not be aligned.
+    return tile->panel_width >= 2 * lanes;
 }
 
 static bool fit_cpu(const cla_fitting *fitting, cla_tile *tile)
@@ -62,6 +63,12 @@ static bool fit_dot_slabs(const cla_fitting *fitting, cla_tile *tile)
     return request->form != CLA_ONE_ROW &&
            (!tile->tile_columns || request->panel_width == 2 * tile->tile_columns) &&
            fit_cpu(fitting, tile);
+}
+
+// Levels of 8 bits need more of x than one byte an element, and sdot then does as well.
+static bool fit_i8mm(const cla_fitting *fitting, cla_tile *tile)
+{
+    return !has_8_bits(fitting->request) && fit_dot_slabs(fitting, tile);
 }
 
 // Each work-group of one row reads all of x, so it takes two panels, whose weights outweigh that.
@@ -114,9 +121,9 @@ static bool fit_gpu_tiles(const cla_fitting *fitting, cla_tile *tile)
 #define CPU(name, needs, options, lanes, rows, fit) \
     {name, 0, CLATTN_KERNEL_SHAPE_CPU, needs, &cla_source_blocks_cpu, options, \
      {.group_size = 1, .tile_columns = (lanes), .item_rows = (rows), .alignment = BLOCK_OF_FLOATS}, fit}
-#define SLABS(name, needs, options, lanes) \
+#define SLABS(name, needs, options, lanes, fit) \
     {name, 0, CLATTN_KERNEL_SHAPE_CPU, needs, &cla_source_dot_slabs_cpu, options, \
-     {.group_size = 1, .tile_columns = (lanes), .item_rows = 4, .alignment = BLOCK_OF_FLOATS}, fit_dot_slabs}
+     {.group_size = 1, .tile_columns = (lanes), .item_rows = 4, .alignment = BLOCK_OF_FLOATS}, fit}
 #define FITTED_GPU(name, needs, options, fit) \
     {name, 0, CLATTN_KERNEL_SHAPE_GPU, needs, &cla_source_blocks_gpu, options, \
      {.group_size = 256, .item_rows = 8, .tile_columns = CLA_GPU_PANEL_WIDTH, \
@@ -130,12 +137,14 @@ static const cla_variant variants[] = {
     CPU("blocks_vnni",         CLA_AVX512_VNNI, DOTS("VNNI"),       16, 8, fit_cpu_dots),
     CPU("blocks_avx_vnni",     CLA_AVX_VNNI,    DOTS("AVX_VNNI"),    8, 4, fit_cpu_dots),
     CPU("blocks_avx512",       CLA_AVX512,      DOTS("AVX512"),     16, 8, fit_avx512),
-    SLABS("dot_slabs_avx2",    CLA_AVX2,        "-DDOT_AVX2",        8),
+    SLABS("dot_slabs_avx2",    CLA_AVX2,        "-DDOT_AVX2",        8, fit_dot_slabs),
     CPU("blocks_avx2",         CLA_AVX2,        DOTS("AVX2"),        8, 4, fit_avx2),
+    SLABS("dot_slabs_i8mm",    CLA_ARM_I8MM,    "-DDOT_I8MM=1",      4, fit_i8mm),
     CPU("blocks_sdot",         CLA_ARM_SDOT,    DOTS("SDOT"),        4, 4, fit_cpu_dots),
     CPU("blocks_cpu_unsigned", CLA_EMULATION,   DOTS("EMULATED=1"),  0, 8, fit_cpu),
     CPU("blocks_cpu_signed",   CLA_EMULATION,   DOTS("EMULATED=2"),  0, 4, fit_cpu),
-    SLABS("dot_slabs_emulated", CLA_EMULATION,  "",                  0),
+    SLABS("dot_slabs_emulated", CLA_EMULATION,  "",                  0, fit_dot_slabs),
+    SLABS("dot_slabs_emulated_i8mm", CLA_EMULATION, "-DDOT_I8MM=0",  4, fit_i8mm),
     {"block_slabs_cpu", 0, CLATTN_KERNEL_SHAPE_CPU, 0, &cla_source_block_slabs_cpu, "", {.group_size = 1}, fit_slabs},
     CPU("blocks_cpu",          0,               "",                  0, 4, fit_cpu),
     CLA_MATRIX_UNITS(CLA_MATRIX_BLOCKS)

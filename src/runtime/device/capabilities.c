@@ -60,6 +60,7 @@ static const struct {
     {CLA_AVX512_VNNI, "AVX-512 VNNI under PoCL"},
     {CLA_AVX512_BF16, "AVX-512 BF16 under PoCL"},
     {CLA_ARM_SDOT, "Arm's sdot under PoCL"},
+    {CLA_ARM_I8MM, "Arm's i8mm under PoCL"},
     {CLA_HOST_CORES, "a CPU under PoCL"},
 };
 

@@ -29,12 +29,13 @@ typedef enum {
     CLA_AVX512 = 1 << 17,
     CLA_HALF_ARITHMETIC = 1 << 18,
     CLA_KHR_SIGNED_DOT = 1 << 19,
-    CLA_EMULATION = 1 << 20, // of one of those in plain OpenCL C; it runs only where it is named
-    CLA_FAST_ARITHMETIC = (1 << 21) - 1 - CLA_EXCHANGES,
+    CLA_ARM_I8MM = 1 << 20,
+    CLA_EMULATION = 1 << 21, // of one of those in plain OpenCL C; it runs only where it is named
+    CLA_FAST_ARITHMETIC = (1 << 22) - 1 - CLA_EXCHANGES,
 
     // PoCL on the host's own cores, whose atomic operations order all their memory.
-    CLA_HOST_CORES = 1 << 21,
-    CLA_IMAGES = 1 << 22
+    CLA_HOST_CORES = 1 << 22,
+    CLA_IMAGES = 1 << 23
 } cla_capability;
 
 // The full profile promises this much, and the largest kernels need it.
