@@ -61,7 +61,8 @@ if(CLATTN_COMMAND)
   add_library(clattn_terminal STATIC ${terminal_sources})
   target_link_libraries(clattn_terminal PUBLIC clattn_trials PkgConfig::json_c)
   add_executable(clattn_command ${command_sources})
-  set_target_properties(clattn_command PROPERTIES OUTPUT_NAME clattn)
+  set_target_properties(clattn_command PROPERTIES OUTPUT_NAME clattn
+                        ARCHIVE_OUTPUT_NAME clattn-command PDB_NAME clattn-command) # the DLL has MSVC's plain names
   target_include_directories(clattn_command PRIVATE src)
   # Linked statically, so that it runs from wherever it is copied.
   target_link_libraries(clattn_command PRIVATE clattn::io_static clattn_terminal PkgConfig::cairo)

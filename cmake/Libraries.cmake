@@ -36,14 +36,19 @@ function(clattn_library name file objects)
   endforeach()
 endfunction()
 
-# A plug-in exports only these functions, so that its core cannot stand in for an application's own.
+# Makes a plug-in of the sources. It shows only its `exports`, so that its core cannot stand in for an application's.
 # It is never unloaded, since drivers do not survive that.
-function(clattn_plug_in target)
+function(clattn_plug_in target exports)
+  if(APPLE) # Zig's linker makes no bundles
+    add_library(${target} SHARED ${ARGN})
+  else()
+    add_library(${target} MODULE ${ARGN})
+  endif()
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${target} PRIVATE CLATTN_BUILDING_DLL)
   target_link_libraries(${target} PRIVATE clattn::clattn_static)
   if(UNIX AND NOT APPLE)
-    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: ${ARGN}; local: *; };\n")
+    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: ${exports}; local: *; };\n")
     target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:-z,nodelete)
   endif()
 endfunction()

@@ -33,10 +33,9 @@ else()
 endif()
 
 file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS *.c)
-add_library(clattn_ggml MODULE ${backend_sources})
+clattn_plug_in(clattn_ggml ggml_backend_init ${backend_sources})
 set_target_properties(clattn_ggml PROPERTIES OUTPUT_NAME ggml-clattn LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                       SKIP_BUILD_RPATH ON)
-clattn_plug_in(clattn_ggml ggml_backend_init)
 target_include_directories(clattn_ggml SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
 set_property(SOURCE backend/version.c PROPERTY COMPILE_DEFINITIONS
              BUILT_FOR_VERSION="${ggml_version}" BUILT_FOR_COMMIT="${ggml_commit}")

@@ -28,13 +28,16 @@ use_toolchain() {
         tool cc "$host-gcc-win32"
         tool ar "$host-ar"
         tool ranlib "$host-ranlib"
+        tool strip "$host-strip"
     else
         install_tools
         local zig
         zig=$("$tools/bin/python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
-        tool cc "$zig" cc -target "$zig_target" -g0
+        # With Clang's own macros, zlib and libpng take macOS for the Mac OS of the 1990s.
+        tool cc "$zig" cc -target "$zig_target" -g0 -fno-define-target-os-macros
         tool ar "$zig" ar
         tool ranlib "$zig" ranlib
+        tool strip true # it would break the signature that macOS asks for
     fi
     tool pkg-config env PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR="$folder/prefix/lib/pkgconfig" /usr/bin/pkg-config --static
     export CC=$folder/bin/cc AR=$folder/bin/ar RANLIB=$folder/bin/ranlib PKG_CONFIG=$folder/bin/pkg-config
@@ -44,6 +47,7 @@ set(CMAKE_SYSTEM_PROCESSOR $processor)
 set(CMAKE_C_COMPILER "$CC")
 set(CMAKE_AR "$AR" CACHE FILEPATH "")
 set(CMAKE_RANLIB "$RANLIB" CACHE FILEPATH "")
+set(CMAKE_STRIP "$folder/bin/strip" CACHE FILEPATH "")
 set(CMAKE_RC_COMPILER $host-windres)
 set(CMAKE_INSTALL_NAME_TOOL true) # each library is linked with the paths that it is installed with
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
@@ -65,5 +69,5 @@ install_tools() {
     tools=${XDG_CACHE_HOME:-$HOME/.cache}/clattn-packaging/tools
     install_missing python3-venv
     [ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
-    "$tools/bin/pip" install --quiet --disable-pip-version-check ziglang==0.17.1 wheel
+    "$tools/bin/pip" install --quiet --disable-pip-version-check 'pip>=23.1' ziglang==0.17.1 wheel
 }

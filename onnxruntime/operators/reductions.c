@@ -66,7 +66,8 @@ static void run_softmax(run *state, const step *self)
         int64_t width = 1;
         for (int later = axis; later <= last; later++)
             width *= x.shape[later];
-        run_copy(state, x, out);
+        if (out.buffer != x.buffer)
+            run_copy(state, x, out);
         target = tensor_packed(out.dtype,
                                CLATTN_SHAPE(width ? clattn_tensor_elements(x) / width : 0, width))
                      .view;

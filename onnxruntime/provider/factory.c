@@ -129,11 +129,6 @@ static bool ORT_API_CALL is_stream_aware(const OrtEpFactory *self)
     return false;
 }
 
-#ifdef _WIN32
-#define CLATTN_VISIBLE __declspec(dllexport)
-#else
-#endif
-
 CLATTN_VISIBLE OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
                                             const OrtLogger *logger, OrtEpFactory **factories,
                                             size_t capacity, size_t *count);

@@ -50,6 +50,8 @@ def _load(args: argparse.Namespace, path: Path) -> Model:
 
 def main() -> int:
     args = _parser().parse_args()
+    if sys.platform == "win32":  # a file or a pipe would get the user's code page
+        sys.stdout.reconfigure(encoding="utf-8")
     # transformers serves only as the tokenizer. It would spend seconds on importing torch.
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

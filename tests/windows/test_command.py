@@ -13,6 +13,7 @@ import pytest
 WINDOWS = ["wine", str(Path(os.environ["CLATTN_WINDOWS"], "bin/clattn.exe").resolve())]
 LINUX = [str(Path(os.environ["CLATTN_BUILD"], "clattn").resolve())]
 FOLDER = "modèle 注意"
+LONG_FOLDER = "/".join([FOLDER * 8] * 4)
 rng = np.random.default_rng(0)
 
 
@@ -94,11 +95,12 @@ def test_a_tensor_is_read_from_past_4_gib():
 
 def test_a_compressed_npz_is_read():
     x = rng.standard_normal((3, 4), np.float32)
-    np.savez_compressed(f"{FOLDER}/both.npz", other=x + 1, x=x)
-    assert_is_read(f"{FOLDER}/both.npz:x", x)
+    os.makedirs(LONG_FOLDER)
+    np.savez_compressed(f"{LONG_FOLDER}/both.npz", other=x + 1, x=x)
+    assert_is_read(f"{LONG_FOLDER}/both.npz:x", x)
 
 
-@pytest.mark.parametrize("folder", [FOLDER, "/".join([FOLDER * 8] * 4)], ids=["short", "long"])
+@pytest.mark.parametrize("folder", [FOLDER, LONG_FOLDER], ids=["short", "long"])
 def test_an_output_replaces_the_earlier_one_and_leaves_nothing_else(folder):
     os.makedirs(folder, exist_ok=True)
     Path(folder, "table.npy").write_text("earlier")
@@ -107,9 +109,15 @@ def test_an_output_replaces_the_earlier_one_and_leaves_nothing_else(folder):
     assert os.listdir(folder) == ["table.npy"]
 
 
+def test_a_read_only_output_is_refused_before_the_work():
+    Path("kept.npy").touch(0o444)
+    assert "cannot be written" in encode("-o", "kept.npy", status=2)
+
+
 def test_a_plot_is_drawn():
-    encode("--plot", f"{FOLDER}/table.png", "-o", "NUL")
-    assert Path(FOLDER, "table.png").read_bytes().startswith(b"\x89PNG")
+    os.makedirs(LONG_FOLDER)
+    encode("--plot", f"{LONG_FOLDER}/table.png", "-o", "NUL")
+    assert Path(LONG_FOLDER, "table.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_outputs_that_differ_only_in_letter_case_are_refused():

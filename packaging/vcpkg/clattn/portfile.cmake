@@ -1,5 +1,5 @@
-# An overlay port, which builds the checkout that it lies in:
-#   vcpkg install clattn --overlay-ports=packaging/vcpkg
+# An overlay port, which builds the checkout that it lies in. vcpkg's cache cannot see that change.
+#   vcpkg install clattn --overlay-ports=packaging/vcpkg --binarysource=clear
 get_filename_component(SOURCE_PATH "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 
 # The build always has a shared library beside each static one.

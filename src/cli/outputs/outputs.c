@@ -17,7 +17,7 @@ static void refuse_clash(session *cli, const output *one, const output *other)
 {
     const bool files = one->target && other->target;
     if ((files && same_spelling(one->target, other->target, CLA_PATH_SIZE)) ||
-        (same_file(one->path, other->path) && !same_file(one->path, "/dev/null")))
+        (same_file(one->path, other->path) && !same_file(one->path, null_device)))
         usage_error(cli, "--%s and --%s both name one file, as %s and %s", one->flag, other->flag,
                     one->path, other->path);
     if (files && is_inside(other->target, one->target))
@@ -50,7 +50,8 @@ static output *plan(session *cli, const char *flag, const char *path, bool makes
     output *file = allocate(cli, 1, sizeof *file), **end = &cli->outputs;
     *file = (output){NULL, flag, path, is_stream ? NULL : keep_path(cli, resolve_path(path))};
     if (is_stream ? !cla_may_write(path)
-                  : !file->target || !folder_is_writable(cli, file->target, makes_folder))
+                  : !file->target || (exists && !may_replace(path)) ||
+                        !folder_is_writable(cli, file->target, makes_folder))
         usage_error(cli, "--%s: %s cannot be written: %s", flag, path, strerror(errno));
     for (; *end; end = &(*end)->next)
         refuse_clash(cli, *end, file);

@@ -20,7 +20,7 @@ static bool is_svg(const char *path)
 cairo_t *begin_page(const char *path, double width, double height)
 {
     cairo_surface_t *surface =
-        is_svg(path) ? cairo_svg_surface_create(path, width, height)
+        is_svg(path) ? cairo_svg_surface_create(cla_long_path(path).text, width, height)
                      : cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)width * PNG_SCALE,
                                                   (int)height * PNG_SCALE);
     cairo_t *page = cairo_create(surface);
@@ -39,7 +39,7 @@ const char *end_page(cairo_t *page, const char *path)
     cairo_surface_t *surface = cairo_get_target(page);
     cairo_status_t status = cairo_status(page);
     if (status == CAIRO_STATUS_SUCCESS && !is_svg(path))
-        status = cairo_surface_write_to_png(surface, path);
+        status = cairo_surface_write_to_png(surface, cla_long_path(path).text);
     cairo_surface_finish(surface);
     status = status ? status : cairo_surface_status(surface);
     cairo_destroy(page);

@@ -43,6 +43,15 @@ bool stderr_is_terminal(void)
     return isatty(STDERR_FILENO);
 }
 
+const char null_device[] = "/dev/null";
+
+// That is up to its folder.
+bool may_replace(const char *path)
+{
+    (void)path;
+    return true;
+}
+
 // realpath() cannot do this: it fails for a file that is yet to be made, and for a link to one.
 cla_path resolve_path(const char *path)
 {

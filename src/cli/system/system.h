@@ -9,6 +9,11 @@ char **start_process(int *count, char **words);
 
 bool stderr_is_terminal(void);
 
+extern const char null_device[];
+
+// Whether a file that exists would let another take its place. If not, errno says why.
+bool may_replace(const char *path);
+
 // The one absolute spelling of a file that may not exist yet, with "/" between its parts and no
 // link, "." or "..". Empty, with errno set, if there is none.
 cla_path resolve_path(const char *path);

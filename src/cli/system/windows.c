@@ -16,12 +16,21 @@ static void restore_console(void)
     SetConsoleOutputCP(earlier_code_page);
 }
 
+static BOOL WINAPI restore_on_interrupt(DWORD event)
+{
+    (void)event;
+    restore_console();
+    return FALSE;
+}
+
 // main() gets its arguments in the user's code page, which lacks most characters.
 char **start_process(int *count, char **words)
 {
     earlier_code_page = GetConsoleOutputCP();
-    if (SetConsoleOutputCP(CP_UTF8))
+    if (SetConsoleOutputCP(CP_UTF8)) {
         atexit(restore_console);
+        SetConsoleCtrlHandler(restore_on_interrupt, TRUE);
+    }
     wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), count);
     words = wide ? calloc((size_t)*count + 1, sizeof *words) : NULL;
     for (int i = 0; words && i < *count; i++) {
@@ -44,10 +53,17 @@ bool stderr_is_terminal(void)
            SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
 }
 
+const char null_device[] = "NUL";
+
+bool may_replace(const char *path)
+{
+    return cla_may_write(path);
+}
+
 // The longest start of the path that exists is followed through its links.
 cla_path resolve_path(const char *path)
 {
-    cla_path whole = cla_narrow_path(cla_system_path(path).text), resolved = {""};
+    cla_path whole = cla_long_path(path), resolved = {""};
     for (size_t end = strlen(whole.text); end > 0 && !*resolved.text; end--) {
         if (whole.text[end] && whole.text[end - 1] != '\\')
             continue;

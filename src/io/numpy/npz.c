@@ -13,7 +13,7 @@ static bool open_zip(cla_call *call, const cla_source *source, zip_t **zip)
 {
     int code = 0;
     if (cla_ok(call) && !*zip)
-        *zip = zip_open(source->path, ZIP_RDONLY, &code);
+        *zip = zip_open(cla_long_path(source->path).text, ZIP_RDONLY, &code);
     zip_error_t error;
     zip_error_init_with_code(&error, code);
     cla_expect_file(call, *zip, "%s is a cut or damaged npz: %s", source->path,

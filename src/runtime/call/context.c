@@ -253,8 +253,8 @@ clattn_engine cla_choose_engine(cla_call *call, int32_t wanted)
     if (!cla_require(call, clattn_engine_name(wanted), "engine is %d, not a clattn_engine",
                      wanted) ||
         !cla_ensure(call, clattn_engine_available(wanted), CLATTN_UNSUPPORTED,
-                    "the clblast engine needs the library CLBlast (on Debian and Ubuntu: "
-                    "libclblast1), which is not installed"))
+                    "the clblast engine needs the library CLBlast; install it (on Debian and "
+                    "Ubuntu: libclblast1), or give its path in CLATTN_CLBLAST_LIBRARY"))
         return CLATTN_ENGINE_FUSED;
     if (wanted != CLATTN_ENGINE_AUTO)
         return wanted;

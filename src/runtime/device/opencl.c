@@ -10,7 +10,7 @@ const char cla_install_advice[] =
 #elif defined(__ANDROID__)
     "the phone's maker must install it, and the app's manifest must name it in uses-native-library";
 #elif defined(__APPLE__)
-    "macOS should have OpenCL.framework; install PoCL to run on the CPU without it";
+    "without Apple's framework, install PoCL and give its loader's path in CLATTN_OPENCL_LIBRARY";
 #else
     "install the OpenCL driver for your GPU (on Debian and Ubuntu: mesa-opencl-icd, "
     "intel-opencl-icd or nvidia-opencl-icd), or pocl-opencl-icd to run on the CPU";

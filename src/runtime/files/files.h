@@ -57,6 +57,9 @@ const char *cla_base_name(const char *path);
 // Where a path leads through symbolic links.
 cla_path cla_real_path(const char *path);
 
+// The path as another library must be given it, so that it may be long.
+cla_path cla_long_path(const char *path);
+
 // A broken link exists too.
 bool cla_path_exists(const char *path);
 bool cla_path_status(const char *path, cla_file_status *status);

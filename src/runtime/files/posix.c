@@ -46,6 +46,13 @@ cla_path cla_real_path(const char *path)
     return realpath(path, real.text) ? real : (cla_path){""};
 }
 
+cla_path cla_long_path(const char *path)
+{
+    cla_path same;
+    snprintf(same.text, sizeof same.text, "%s", path);
+    return same;
+}
+
 static int64_t nanoseconds(struct timespec time)
 {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);

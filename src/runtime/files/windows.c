@@ -40,6 +40,11 @@ cla_wide_path cla_system_path(const char *path)
     return prefixed;
 }
 
+cla_path cla_long_path(const char *path)
+{
+    return cla_narrow_path(cla_system_path(path).text);
+}
+
 static bool failed(void)
 {
     const DWORD cause = GetLastError();
@@ -145,7 +150,7 @@ cla_path cla_real_path(const char *path)
     const DWORD length = GetFinalPathNameByHandleW(handle, real.text, CLA_PATH_SIZE, 0);
     CloseHandle(handle);
     if (length == 0 || length >= CLA_PATH_SIZE)
-        return cla_narrow_path(cla_system_path(path).text);
+        return cla_long_path(path);
     // It comes with the prefix of cla_system_path().
     const bool is_remote = wcsncmp(real.text + 4, L"UNC\\", 4) == 0;
     if (is_remote)

@@ -16,12 +16,14 @@ struct cla_clblast_table cla_clblast;
 static void open_clblast(void)
 {
 #if defined(_WIN32)
-    void *library = cla_open_library("clblast.dll");
+    const char *usual = "clblast.dll";
 #elif defined(__APPLE__)
-    void *library = cla_open_library("libclblast.1.dylib");
+    const char *usual = "libclblast.1.dylib";
 #else
-    void *library = cla_open_library("libclblast.so.1");
+    const char *usual = "libclblast.so.1";
 #endif
+    const cla_path chosen = cla_environment_path("CLATTN_CLBLAST_LIBRARY");
+    void *library = cla_open_library(chosen.text[0] ? chosen.text : usual);
     const struct cla_clblast_table found = {
         (cla_batched_sgemm *)cla_find_function(library, "CLBlastSgemmStridedBatched"),
         (cla_override_parameters *)cla_find_function(library, "CLBlastOverrideParameters"),
