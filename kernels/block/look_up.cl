@@ -27,9 +27,9 @@ INLINE floatv row_of_blocks(const look_up_params *p, global const uchar *table, 
     return values;
 }
 
-KERNEL look_up(long first_group, ARGUMENTS(look_up_params, LOOK_UP_BUFFERS))
+BODY void move_row(long group, look_up_params p LOOK_UP_BUFFERS(DECLARE_BUFFER))
 {
-    const grid_row at = locate_row(&p.grid, GROUP_ID);
+    const grid_row at = locate_row(&p.grid, group);
     if (at.first >= at.end)
         return;
     const long id = p.ids.type == TYPE_ABSENT
@@ -56,4 +56,9 @@ KERNEL look_up(long first_group, ARGUMENTS(look_up_params, LOOK_UP_BUFFERS))
             values += load_columns(&p.out, out, &to, column);
         store_columns(&p.out, out, &to, column, values);
     }
+}
+
+KERNEL look_up(long first_group, ARGUMENTS(look_up_params, LOOK_UP_BUFFERS))
+{
+    move_row(GROUP_ID, PASS_ARGUMENTS(LOOK_UP_BUFFERS));
 }

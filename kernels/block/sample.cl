@@ -125,12 +125,12 @@ INLINE floatv gumbel_noise(const sample_params *p, uint item, int column)
     return -log(-log1p(-uniform));
 }
 
-KERNEL sample(long first_group, ARGUMENTS(sample_params, SAMPLE_BUFFERS))
+BODY void sample_row(long group, local float *exchange,
+                     sample_params p SAMPLE_BUFFERS(DECLARE_BUFFER))
 {
-    local float exchange[GROUP_SIZE];
-    logit_row row = {&p, logits, index_of(&p.logits, 0, 0, GROUP_ID, 0)};
+    logit_row row = {&p, logits, index_of(&p.logits, 0, 0, group, 0)};
     const uint item =
-        p.items.type == TYPE_ABSENT ? GROUP_ID : items[index_of(&p.items, 0, 0, 0, GROUP_ID)];
+        p.items.type == TYPE_ABSENT ? group : items[index_of(&p.items, 0, 0, 0, group)];
     find_leaders(&row, exchange);
     const float lowest = lowest_kept(&row, exchange);
 
@@ -155,5 +155,11 @@ KERNEL sample(long first_group, ARGUMENTS(sample_params, SAMPLE_BUFFERS))
                 own = lane_max(best == winner ? -tokens : (floatv)-INFINITY),
                 token = -group_max(p.checks && any(nonfinite != 0) ? 1 : own, exchange);
     if (LOCAL_ID == 0)
-        store_integer(p.tokens.type, tokens_out, index_of(&p.tokens, 0, 0, 0, GROUP_ID), token);
+        store_integer(p.tokens.type, tokens_out, index_of(&p.tokens, 0, 0, 0, group), token);
+}
+
+KERNEL sample(long first_group, ARGUMENTS(sample_params, SAMPLE_BUFFERS))
+{
+    local float exchange[GROUP_SIZE];
+    sample_row(GROUP_ID, exchange, PASS_ARGUMENTS(SAMPLE_BUFFERS));
 }

@@ -19,6 +19,12 @@
 #else
 #define OUTLINED static __attribute__((noinline))
 #endif
+// For the body of a kernel of both shapes, which on a GPU may have barriers.
+#if GROUP_SIZE == 1
+#define BODY OUTLINED
+#else
+#define BODY INLINE
+#endif
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define UNROLL _Pragma("unroll")
 #define PRAGMA(text) _Pragma(#text)

@@ -20,13 +20,12 @@ INLINE uint stored_word_of_six_bits(uint8 codes, int index)
     return (part == 0 ? own.x : part == 1 ? own.y : own.z) | OF_BYTES(tops >> 2 * part, 2) << 6;
 }
 
-KERNEL pack_blocks(long first_group, ARGUMENTS(pack_params, PACK_BUFFERS))
+BODY void pack_run(long group, pack_params p PACK_BUFFERS(DECLARE_BUFFER))
 {
     const block_layout layout = p.layout;
-    const long source_row = GROUP_ID / CEIL_DIV(p.blocks, PACK_RUN),
+    const long source_row = group / CEIL_DIV(p.blocks, PACK_RUN),
                output = p.first_output + source_row * p.output_step;
-    const int first = GROUP_ID % CEIL_DIV(p.blocks, PACK_RUN) * PACK_RUN,
-              in_panel = output % p.width;
+    const int first = group % CEIL_DIV(p.blocks, PACK_RUN) * PACK_RUN, in_panel = output % p.width;
     const long panel_start = p.start + output / p.width * p.panel_bytes,
                row = index_of(&p.matrix, 0, 0, source_row, 0);
     NO_UNROLL
@@ -58,4 +57,9 @@ KERNEL pack_blocks(long first_group, ARGUMENTS(pack_params, PACK_BUFFERS))
                                  : i < low        ? stored_word(inner.codes, 0, low, i)
                                                   : stored_word(inner.codes, i, 1, 0);
     }
+}
+
+KERNEL pack_blocks(long first_group, ARGUMENTS(pack_params, PACK_BUFFERS))
+{
+    pack_run(GROUP_ID, PASS_ARGUMENTS(PACK_BUFFERS));
 }

@@ -3,12 +3,12 @@
 #include "../common/norm.cl"
 #include "x_for_slabs.cl"
 
-KERNEL quantise_rows(long first_group, ARGUMENTS(quantise_params, QUANTISE_BUFFERS))
+BODY void quantise_run(long group, local float *exchange,
+                       quantise_params p QUANTISE_BUFFERS(DECLARE_BUFFER))
 {
-    long row = GROUP_ID;
+    long row = group;
     const int first = take_axis(&row, CEIL_DIV(p.blocks, PACK_RUN)) * PACK_RUN;
     const long start = index_of(&p.x, 0, 0, row, 0);
-    local float exchange[GROUP_SIZE];
     // Without a norm, a row of no width keeps the barriers out of a branch.
     const norm_row measured = {
         x, x, start, 0, p.x.type, TYPE_ABSENT, p.norm.kind == NORM_NONE ? 0 : p.k};
@@ -32,4 +32,10 @@ KERNEL quantise_rows(long first_group, ARGUMENTS(quantise_params, QUANTISE_BUFFE
         else
             ROUND_X((global x_block *)target + block * X_PARTS(p.layout), values, p.layout);
     }
+}
+
+KERNEL quantise_rows(long first_group, ARGUMENTS(quantise_params, QUANTISE_BUFFERS))
+{
+    local float exchange[GROUP_SIZE];
+    quantise_run(GROUP_ID, exchange, PASS_ARGUMENTS(QUANTISE_BUFFERS));
 }

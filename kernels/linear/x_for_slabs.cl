@@ -5,12 +5,10 @@ INLINE slab_bytes as_slab_bytes(const x_block *block, block_layout layout)
 {
     slab_bytes made = {.scale = block->scale, .has_remainder = block->has_remainder};
     // Of the numbers that go to a lane's low short, in each half of the block.
-    int lows[2] = {0, 0};
-    UNROLL
-    for (int w = 0; w < 8; w++) {
-        made.words[w] = block->words[w];
-        lows[w / 4] += (char)block->words[w] + (char)(block->words[w] >> 8);
-    }
+    const int8 words = vload8(0, block->words), pairs = (words << 24 >> 24) + (words << 16 >> 24);
+    const int4 fours = pairs.even + pairs.odd;
+    const int lows[2] = {fours.x + fours.y, fours.z + fours.w};
+    vstore8(words, 0, made.words);
     const bool whole = SPANS_OF(layout) == 1;
     UNROLL
     for (int span = 0; span < 2; span++) {

@@ -159,7 +159,7 @@ INLINE token find_token(const append_params *p, const grid_row *at, global const
     return found;
 }
 
-INLINE void append(long group, const bool quantized, append_params p APPEND_BUFFERS(DECLARE_BUFFER))
+BODY void append(long group, const bool quantized, append_params p APPEND_BUFFERS(DECLARE_BUFFER))
 {
     const grid_row at = locate_row(&p.grid, group); // i0 is the item, i1 the token, i2 the chunk
     const bool queries = at.i2 < p.query_chunks;
