@@ -192,15 +192,19 @@ static json_object *run_suite(const settings *chosen)
         require(clattn_tuning_apply_to_clblast(context));
     require(cla_trial_run((cla_trial_setup){context}, measure_peaks, &peaks, NULL));
     if (!chosen->json)
-        printf("%s (%s %s): FMA peak %.1f GFLOP/s, bandwidth %.1f GB/s\n\n%-28s %-8s %9s %8s %9s "
-               "%8s %8s\n",
-               info.name, info.platform, info.driver, peaks.gflops, peaks.gigabytes, "workload",
-               "engine", "ms", "GFLOP/s", "of floor", "MiB", "error");
+        printf("%s (%s %s): FMA peak %.1f GFLOP/s, dot-product peak %.1f Gop/s, bandwidth %.1f "
+               "GB/s\n\n",
+               info.name, info.platform, info.driver, peaks.gflops, peaks.dot_gops,
+               peaks.gigabytes);
+    if (!chosen->json && !chosen->precision)
+        printf("%-28s %-8s %9s %8s %9s %8s %8s\n", "workload", "engine", "ms", "GFLOP/s",
+               "of floor", "MiB", "error");
     json_object *report = new_report();
     add_text(report, "device", info.name);
     add_flag(report, "is_gpu", info.type == CLATTN_DEVICE_GPU);
     add_integer(report, "compute_units", info.compute_units);
     add_real(report, "peak_gflops", peaks.gflops);
+    add_real(report, "peak_dot_gops", peaks.dot_gops);
     add_real(report, "bandwidth_gb_s", peaks.gigabytes);
     json_object *rows = add_list(report, "rows");
     if (chosen->precision)

@@ -1,26 +1,35 @@
 #!/usr/bin/env python3
 """Times whole models beside llama.cpp and ONNX Runtime, in turns, and draws the chart.
 
-Prints a Markdown table. It needs the packages llama-cpp-python, onnx, onnxruntime, huggingface_hub
-and matplotlib, and downloads all-MiniLM-L6-v2.
+Prints a Markdown table. It needs the packages llama-cpp-python, onnx, onnxruntime, huggingface_hub,
+gguf and matplotlib, and downloads all-MiniLM-L6-v2.
 """
 
 import argparse
 import json
+import os
+import re
 import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import gguf
 import numpy as np
 from compare_onnxruntime import make_minilm, median_ms, open_session
 from huggingface_hub import snapshot_download
 from llama_peer import NEW, PROMPT, Llama
 
-COLOURS = {"clattn": "#0072b2", "llama.cpp": "#d55e00", "ONNX Runtime": "#999999"}
+MINILM_WEIGHTS = 6 * 12 * 384**2  # in its projections
+COLOURS = {
+    "clattn": "#0072b2",
+    "llama.cpp": "#d55e00",
+    "ik_llama.cpp": "#e69f00",
+    "ONNX Runtime": "#999999",
+}
 
 
 @dataclass
@@ -28,14 +37,21 @@ class Row:
     group: str
     name: str
     tokens: int
-    peer: str
-    turns: list[tuple[float, float]]  # clattn's milliseconds, and the peer's
+    times: dict[str, list[float]] = field(default_factory=dict)  # in ms, of each round
 
-    def rates(self) -> list[float]:
-        return [1e3 * self.tokens / statistics.median(ms) for ms in zip(*self.turns, strict=True)]
+    def add(self, times: dict[str, float]) -> None:
+        for who, ms in times.items():
+            self.times.setdefault(who, []).append(ms)
 
-    def ratio(self) -> float:
-        return statistics.median(theirs / ours for ours, theirs in self.turns)
+    def racers(self) -> list[str]:
+        return [who for who in COLOURS if who in self.times]
+
+    def rate(self, who: str) -> float:
+        return 1e3 * self.tokens / statistics.median(self.times[who])
+
+    def ratio(self, who: str) -> float:
+        turns = zip(self.times["clattn"], self.times[who], strict=True)
+        return statistics.median(theirs / ours for ours, theirs in turns)
 
 
 @dataclass
@@ -53,18 +69,53 @@ class Command:
         self.device = report["device"]
         return report
 
+    def ceilings(self) -> Any:
+        line = [self.binary.with_name("clattn-bench"), "--only", "no workload", "--json"]
+        return json.loads(subprocess.check_output(list(map(str, line))))
 
-def race_decoder(clattn: Command, path: Path, rounds: int) -> Iterator[Row]:
-    peer = Llama(path)
-    peer.times_ms()
-    reading = Row(f"A prompt of {PROMPT} tokens", path.stem, PROMPT, "llama.cpp", [])
-    decoding = Row(f"Decoding {NEW} more", path.stem, NEW, "llama.cpp", [])
-    words = ["generate", "--model", path, "--max-tokens", 1 + NEW, "--ignore-eos", "--repeat", 1]
-    for _ in range(rounds):
-        report = clattn(*words, tokens=np.array(peer.prompt))
-        first, rest = peer.times_ms()
-        reading.turns.append((report["prefill_ms"], first))
-        decoding.turns.append((report["decode_ms"], rest))
+
+def time_ik(bench: Path, path: Path, prompt: int) -> list[float]:
+    """It decodes from an empty cache, which favours it."""
+    line = [bench, "-m", path, "-t", len(os.sched_getaffinity(0)), "-p", prompt, "-n", NEW]
+    line += ["-rtr", 1, "-r", 1, "-o", "json"]
+    printed = subprocess.check_output(list(map(str, line)), stderr=subprocess.DEVNULL, text=True)
+    return [int(ns) / 1e6 for ns in re.findall(r'"avg_ns": (\d+)', printed)]
+
+
+def least_work(path: Path, prompt: int) -> tuple[int, int, bool]:
+    """A prompt's operations in projections, the weights' bytes, and whether they are blocks."""
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+    inner = [tensor for name, tensor in tensors.items() if name.startswith("blk.")]
+    output = tensors.get("output.weight") or tensors["token_embd.weight"]
+    # Past the last block's attention, only the last token goes on.
+    blocks = len({tensor.name.split(".")[1] for tensor in inner})
+    operations = 2 * prompt * sum(tensor.n_elements for tensor in inner) * (blocks - 1) // blocks
+    size = sum(tensor.n_bytes for tensor in [*inner, output])
+    return operations, size, output.n_bytes < 2 * output.n_elements
+
+
+def race_decoder(clattn: Command, path: Path, args: argparse.Namespace) -> Iterator[Row]:
+    peer = Llama(path, prompt=args.prompt)
+    peer.feed(peer.prompt[:64])
+    operations, size, in_blocks = least_work(path, args.prompt)
+    reading = Row(f"A prompt of {args.prompt} tokens", path.stem, args.prompt)
+    decoding = Row(f"Decoding {NEW} more", path.stem, NEW)
+    words = ["generate", "--model", path, "--max-tokens", 1 + NEW, "--ignore-eos"]
+    clattn(*words, tokens=np.array(peer.prompt[:100]))  # compiles
+    for _ in range(args.rounds):
+        ceilings, report = clattn.ceilings(), clattn(*words, tokens=np.array(peer.prompt))
+        times = {
+            "ceiling": [
+                operations / ceilings["peak_dot_gops" if in_blocks else "peak_gflops"] / 1e6,
+                NEW * (size + report["cache_bytes"]) / ceilings["bandwidth_gb_s"] / 1e6,
+            ],
+            "clattn": [report["prefill_ms"], report["decode_ms"]],
+            "llama.cpp": list(peer.times_ms()),
+        }
+        if args.ik:
+            times["ik_llama.cpp"] = time_ik(args.ik, path, args.prompt)
+        for phase, row in enumerate((reading, decoding)):
+            row.add({who: both[phase] for who, both in times.items()})
     peer.close()
     yield from (reading, decoding)
 
@@ -80,11 +131,17 @@ def race_encoder(clattn: Command, name: str, lengths: Any, rounds: int) -> Row:
     mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
     ids = np.random.default_rng(0).integers(1000, 20000, mask.shape) * mask
     feeds = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
-    row = Row("Embedding with MiniLM", name, int(mask.sum()), "ONNX Runtime", [])
+    row = Row("Embedding with MiniLM", name, int(mask.sum()))
     words = ["run", "--model", folder, "--pool", "mean", "--repeat", max(3, 3000 // row.tokens)]
     for _ in range(rounds):
-        report = clattn(*words, tokens=ids, key_mask=mask)
-        row.turns.append((report["median_ms"], median_ms(lambda: session.run(None, feeds), 0.7)))
+        ceilings, report = clattn.ceilings(), clattn(*words, tokens=ids, key_mask=mask)
+        row.add(
+            {
+                "ceiling": 2 * MINILM_WEIGHTS * row.tokens / ceilings["peak_gflops"] / 1e6,
+                "clattn": report["median_ms"],
+                "ONNX Runtime": median_ms(lambda: session.run(None, feeds), 0.7),
+            }
+        )
     return row
 
 
@@ -95,17 +152,18 @@ def draw(groups: dict[str, list[Row]], device: str, path: Path) -> None:
     bars = {}
     for place, (title, rows) in enumerate(groups.items(), 1):
         axes = figure.add_subplot(1, len(groups), place)
-        for side, who in enumerate(("clattn", rows[0].peer)):
-            rates = [row.rates()[side] for row in rows]
-            places = np.arange(len(rows)) + 0.4 * side - 0.2
-            bars[who] = axes.bar(places, rates, 0.4, color=COLOURS[who])
+        racers = rows[0].racers()
+        width = 0.8 / len(racers)
+        for side, who in enumerate(racers):
+            places = np.arange(len(rows)) + width * (side + 0.5) - 0.4
+            bars[who] = axes.bar(places, [row.rate(who) for row in rows], width, color=COLOURS[who])
             axes.bar_label(bars[who], fmt="%.0f", fontsize=8)
         axes.set_xticks(range(len(rows)), [row.name.replace(" ", "\n", 1) for row in rows])
         axes.set(title=title, ylabel="tokens a second" if place == 1 else None)
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(device, fontsize=9)
     samples = [bar.patches[0] for bar in bars.values()]
-    figure.legend(samples, bars, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(samples, bars, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=100)
 
 
@@ -114,6 +172,9 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("gguf", type=Path, nargs="*", help="decoders; a file's name is its label")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--prompt", type=int, default=PROMPT, help="its length")
+    parser.add_argument("--ik", type=Path, help="ik_llama.cpp's llama-bench, to race it too")
+    parser.add_argument("--no-encoder", action="store_true")
     parser.add_argument("--chart", type=Path, help="a PNG or SVG to draw")
     args = parser.parse_args()
     texts = {
@@ -123,16 +184,21 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         clattn = Command(args.build / "clattn", Path(folder))
-        rows = [row for path in args.gguf for row in race_decoder(clattn, path, args.rounds)]
-        rows += [race_encoder(clattn, *text, args.rounds) for text in texts.items()]
+        rows = [row for path in args.gguf for row in race_decoder(clattn, path, args)]
+        if not args.no_encoder:
+            rows += [race_encoder(clattn, *text, args.rounds) for text in texts.items()]
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row.group, []).append(row)
     print(f"{clattn.device}\n")
-    print(f"| Work | | clattn, tokens/s | The peer's | Ratio |\n{'|---' * 5}|")
+    print("| Work | | clattn, tokens/s | Of the ceiling | Peers' tokens/s, and the ratio |")
+    print("|---" * 5 + "|")
     for row in (row for each in groups.values() for row in each):
-        ours, theirs = row.rates()
-        print(f"| {row.group} | {row.name} | {ours:.0f} | {theirs:.0f} | {row.ratio():.2f}x |")
+        peers = "; ".join(
+            f"{who} {row.rate(who):.0f}, {row.ratio(who):.2f}x" for who in row.racers()[1:]
+        )
+        own = f"{row.rate('clattn'):.0f} | {row.ratio('ceiling'):.0%}"
+        print(f"| {row.group} | {row.name} | {own} | {peers} |")
     if args.chart:
         draw(groups, clattn.device, args.chart)
 

@@ -18,21 +18,21 @@ llama_cpp.llama_log_set(_silence, None)
 class Llama:
     """It runs on its own CPU code with a thread for each core, or on a device of ggml's."""
 
-    def __init__(self, path: Path, device: int | None = None) -> None:
+    def __init__(self, path: Path, device: int | None = None, prompt: int = PROMPT) -> None:
         loading, devices = llama_cpp.llama_model_default_params(), (ctypes.c_void_p * 2)(device)
         loading.devices = ctypes.addressof(devices)
         self.model = llama_cpp.llama_model_load_from_file(bytes(path), loading)
         if not self.model:
             raise SystemExit(f"llama.cpp cannot load {path}")
         options = llama_cpp.llama_context_default_params()
-        options.n_ctx = 2 * PROMPT
+        options.n_ctx = options.n_batch = prompt + PROMPT
         options.n_threads = options.n_threads_batch = len(os.sched_getaffinity(0))
         self.context = llama_cpp.llama_init_from_model(self.model, options)
         self.vocabulary = llama_cpp.llama_vocab_n_tokens(
             llama_cpp.llama_model_get_vocab(self.model)
         )
         self.prompt: list[int] = (
-            np.random.default_rng(0).integers(self.vocabulary, size=PROMPT).tolist()
+            np.random.default_rng(0).integers(self.vocabulary, size=prompt).tolist()
         )
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { CHAINS = 12, ROUNDS = 4096, GPU_GROUP_SIZE = 256, READ_STREAMS = 4 };
 
@@ -28,6 +29,21 @@ static const char source[] =
     "        EACH(STREAMS) sums[i] += own[(i * run + step) * group_size];\n"
     "    EACH(STREAMS) total += sums[i];\n"
     "    *own = total;\n"
+    "}\n";
+
+// Each step is four products in each lane. It has the arguments of `arithmetic`.
+static const char dot_source[] =
+    "#define EACH _Pragma(\"unroll\") for (int i = 0; i < CHAINS; i++)\n"
+    "#define VNNI \"vpdpbusd %2, %2, %0\"\n"
+    "#define AVX_VNNI \"%{vex%} vpdpbusd %2, %2, %0\"\n"
+    "#define SHORTS \"vpmaddubsw %2, %2, %1; vpaddw %1, %0, %0\"\n"
+    "kernel __attribute__((min_vector_width(512))) void dots(global float *data, float factor) {\n"
+    "    VECTOR sums[CHAINS], products, bytes = factor, total = 0;\n"
+    "    EACH sums[i] = data[i];\n"
+    "    _Pragma(\"unroll 4\") for (int round = 0; round < ROUNDS; round++)\n"
+    "        EACH __asm__ volatile(STEP : \"+v\"(sums[i]), \"=&v\"(products) : \"v\"(bytes));\n"
+    "    EACH total += sums[i];\n"
+    "    data[CHAINS + get_global_id(0)] = total.s0;\n"
     "}\n";
 
 void require(clattn_status status)
@@ -105,6 +121,42 @@ static double least_seconds(cla_trial *trial, launch work)
     return timing.least_ms / 1e3;
 }
 
+static bool supports(cla_trial *trial, const char *variant)
+{
+    for (size_t i = 0; i < clattn_variant_count(); i++) {
+        clattn_variant_info info = {sizeof info};
+        cla_try(trial, clattn_variant_describe(cla_trial_context(trial), i, &info));
+        if (strcmp(info.name, variant) == 0)
+            return info.flags & CLATTN_VARIANT_SUPPORTED;
+    }
+    return false;
+}
+
+// In Gop/s, of the best instruction that one of the library's variants uses; 0 if there is none.
+static double measure_dots(cla_trial *trial, cl_mem data, size_t items)
+{
+    static const struct {
+        const char *variant, *step;
+        int lanes;
+    } instructions[] = {{"blocks_vnni", "VNNI", 16},
+                        {"blocks_avx_vnni", "AVX_VNNI", 8},
+                        {"blocks_avx512", "SHORTS", 16},
+                        {"blocks_avx2", "SHORTS", 8}};
+    for (size_t i = 0; i < sizeof instructions / sizeof instructions[0]; i++) {
+        if (!supports(trial, instructions[i].variant))
+            continue;
+        char options[128];
+        snprintf(options, sizeof options, "-w -DVECTOR=float%d -DCHAINS=%d -DROUNDS=%d -DSTEP=%s",
+                 instructions[i].lanes, CHAINS, ROUNDS, instructions[i].step);
+        const launch dots = {build_kernel(trial, dot_source, "dots", options), items, 1};
+        set_argument(trial, dots.kernel, 0, sizeof(cl_mem), (const void *)&data);
+        set_argument(trial, dots.kernel, 1, sizeof(float), &(float){0.5F});
+        return 8.0 * (double)items * CHAINS * ROUNDS * instructions[i].lanes /
+               least_seconds(trial, dots) / 1e9;
+    }
+    return 0;
+}
+
 void measure_peaks(cla_trial *trial, const void *spec)
 {
     machine_peaks *peaks = (machine_peaks *)spec;
@@ -145,4 +197,5 @@ void measure_peaks(cla_trial *trial, const void *spec)
     set_argument(trial, arithmetic.kernel, 1, sizeof(float), &(float){0.5F});
     peaks->gflops = 2.0 * (double)arithmetic.items * CHAINS * ROUNDS * (double)width /
                     least_seconds(trial, arithmetic) / 1e9;
+    peaks->dot_gops = fmax(measure_dots(trial, data->buffer, arithmetic.items), peaks->gflops);
 }

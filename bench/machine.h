@@ -1,4 +1,4 @@
-// What the device can do at best: the two ceilings that every figure is set against.
+// What the device can do at best: the ceilings that every figure is set against.
 #ifndef BENCH_MACHINE_H
 #define BENCH_MACHINE_H
 
@@ -6,6 +6,7 @@
 
 typedef struct {
     double gflops;    // of a kernel that only does FMAs
+    double dot_gops;  // of one that only multiplies bytes and adds, on x86; elsewhere `gflops`
     double gigabytes; // a second, of one that only reads a buffer far larger than any cache
 } machine_peaks;
 

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Writes experts.gguf and hybrid.gguf, two models of random weights for compare_llama.py.
+"""Writes models of random weights for compare_llama.py and compare_models.py.
 
-The first is a qwen3moe and the second a qwen35, with a few blocks as wide as those of published
-models. As in Q4_K_M, the output matrix and every other block's last matrix are Q6_K, and the rest
-are Q4_K. It needs the package gguf.
+experts.gguf is a qwen3moe and hybrid.gguf a qwen35, with a few blocks as wide as those of published
+models. 1B-Q4_K_M.gguf and 1B-Q4_0.gguf have the shape of Llama 3.2 1B. As in Q4_K_M, the output
+matrix and every other block's last matrix are Q6_K, and the rest are Q4_K. It needs the package
+gguf.
 """
 
 import argparse
@@ -17,7 +18,10 @@ WIDTH, VOCABULARY = 2048, 32768
 
 
 class Model:
-    def __init__(self, path: Path, architecture: str, settings: dict[str, int]) -> None:
+    def __init__(
+        self, path: Path, architecture: str, settings: dict[str, int], plain: bool = False
+    ) -> None:
+        self.plain = plain  # its blocks' matrices are all Q4_0
         self.random = np.random.default_rng(0)
         self.file = gguf.GGUFWriter(path, architecture)
         self.file.add_tokenizer_model("no_vocab")
@@ -25,8 +29,8 @@ class Model:
         common = {"vocab_size": VOCABULARY, "embedding_length": WIDTH, "context_length": 4096}
         for key, value in (common | settings).items():
             self.file.add_uint32(f"{architecture}.{key}", value)
-        self.matrix("token_embd", VOCABULARY, WIDTH)
-        self.matrix("output", VOCABULARY, WIDTH, fine=True)
+        for name in ("token_embd", "output"):
+            self.matrix(name, (common | settings)["vocab_size"], WIDTH, fine=name == "output")
         self.ones("output_norm", WIDTH)
 
     def ones(self, name: str, size: int) -> None:
@@ -39,12 +43,16 @@ class Model:
     def matrix(self, name: str, *shape: int, fine: bool = False) -> None:
         """Random codes, under scales that keep a row's product near the size of its input."""
         kind = gguf.GGMLQuantizationType.Q6_K if fine else gguf.GGMLQuantizationType.Q4_K
-        size = gguf.GGML_QUANT_SIZES[kind][1]
-        blocks = self.random.integers(0, 256, (math.prod(shape) // 256, size), np.uint8)
+        if self.plain and name != "output":
+            kind, fine = gguf.GGMLQuantizationType.Q4_0, False
+        elements, size = gguf.GGML_QUANT_SIZES[kind]
+        blocks = self.random.integers(0, 256, (math.prod(shape) // elements, size), np.uint8)
         step = shape[-1] ** -0.5 / 32 / (18.5 if fine else 4.6)
         halves = np.array([step, 7.5 * step], np.float16).view(np.uint8)
         if fine:
             blocks[:, 192:] = [32] * 16 + list(halves[:2])
+        elif self.plain:
+            blocks[:, :2] = np.array([32 * step], np.float16).view(np.uint8)
         else:
             blocks[:, :16] = list(halves) + [160] * 8 + [0] * 4  # every factor is 32
         self.file.add_tensor(f"{name}.weight", blocks.reshape(*shape[:-1], -1), raw_dtype=kind)
@@ -115,9 +123,34 @@ def write_hybrid(path: Path, blocks: int = 8, hidden: int = 6144) -> None:
     model.save()
 
 
+def write_dense(path: Path, plain: bool, blocks: int = 16, hidden: int = 8192) -> None:
+    settings = {"block_count": blocks, "feed_forward_length": hidden, "vocab_size": 128256}
+    model = Model(
+        path, "llama", settings | {"context_length": 8192} | head_settings(32, 8, 64), plain
+    )
+    for index in range(blocks):
+        block = f"blk.{index}"
+        model.ones(f"{block}.attn_norm", WIDTH)
+        model.ones(f"{block}.ffn_norm", WIDTH)
+        outputs = {
+            "attn_q": WIDTH,
+            "attn_k": 512,
+            "attn_output": WIDTH,
+            "ffn_gate": hidden,
+            "ffn_up": hidden,
+        }
+        for name, count in outputs.items():
+            model.matrix(f"{block}.{name}", count, WIDTH)
+        model.matrix(f"{block}.attn_v", 512, WIDTH, fine=index % 2 == 0)
+        model.matrix(f"{block}.ffn_down", WIDTH, hidden, fine=index % 2 == 0)
+    model.save()
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     write_experts(folder / "experts.gguf")
     write_hybrid(folder / "hybrid.gguf")
+    write_dense(folder / "1B-Q4_K_M.gguf", plain=False)
+    write_dense(folder / "1B-Q4_0.gguf", plain=True)
