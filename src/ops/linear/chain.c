@@ -7,7 +7,7 @@ static const cla_choice *choose(cla_call *call, cla_projection *projection)
 {
     clattn_context *context = call->context;
     // A larger matrix gains nothing by saving a launch, and would miss a work-item that has left.
-    enum { MOST_WEIGHTS_PER_CORE = 1 << 21 };
+    enum { MOST_WEIGHTS_PER_CORE = 1 << 24 };
     const bool is_small = projection->inputs * projection->outputs <=
                           (int64_t)MOST_WEIGHTS_PER_CORE * context->device.info.compute_units;
     const cla_choice *link = cla_ok(call) && is_small &&
