@@ -75,9 +75,9 @@ class Command:
 
 
 def time_ik(bench: Path, path: Path, prompt: int) -> list[float]:
-    """It decodes from an empty cache, which favours it."""
-    line = [bench, "-m", path, "-t", len(os.sched_getaffinity(0)), "-p", prompt, "-n", NEW]
-    line += ["-rtr", 1, "-r", 1, "-o", "json"]
+    """Its last test decodes after a prompt, and times the decoding alone."""
+    line = [bench, "-m", path, "-t", len(os.sched_getaffinity(0)), "-p", prompt, "-n", 0]
+    line += ["-gp", f"{prompt},{NEW}", "-rtr", 1, "-r", 1, "-o", "json"]
     printed = subprocess.check_output(list(map(str, line)), stderr=subprocess.DEVNULL, text=True)
     return [int(ns) / 1e6 for ns in re.findall(r'"avg_ns": (\d+)', printed)]
 
