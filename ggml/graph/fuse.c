@@ -206,6 +206,39 @@ static void fuse_heads(cursor *at, step *own)
     at->next += ahead + 2;
 }
 
+// Whether all `readers` of the node but `state` are views of the outputs that lie before that.
+static bool only_outputs_are_read(const ggml_cgraph *graph, const ggml_tensor *node,
+                                  const ggml_tensor *state, int readers)
+{
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const ggml_tensor *view = graph->nodes[i];
+        readers -= view->op == GGML_OP_VIEW && view->src[0] == node && view != state &&
+                   !(view->flags & GGML_TENSOR_FLAG_OUTPUT) &&
+                   view->view_offs + ggml_nbytes(view) <= state->view_offs;
+    }
+    return readers == 1;
+}
+
+// The delta rule's new state is copied into its cache next, so it can be written there at once.
+static void fuse_state(cursor *at, step *own)
+{
+    const ggml_tensor *node = own->node, *copy = peek(at, 0);
+    if (!copy || copy->op != GGML_OP_CPY || copy->type != GGML_TYPE_F32 ||
+        !ggml_is_contiguous(copy))
+        return;
+    const ggml_tensor *state = copy->src[0];
+    const size_t outputs = (size_t)ggml_nelements(node->src[DELTA_V]) * sizeof(float);
+    if (state->op != GGML_OP_VIEW || state->src[0] != node || !ggml_is_contiguous(state) ||
+        state->view_offs != outputs || outputs + ggml_nbytes(state) != ggml_nbytes(node) ||
+        !has_one_reader(at, state) || overlap(copy, node) ||
+        !only_outputs_are_read(at->graph, node, state, count_readers(at->graph, node)))
+        return;
+    for (int i = 0; i < GGML_MAX_SRC; i++)
+        if (overlap(copy, node->src[i]))
+            return;
+    own->stored_state = at->next++->node;
+}
+
 // Lets the projections that follow a norm of one row apply it themselves, which spares a launch.
 // Returns false, and changes nothing, unless they are all of its readers.
 static bool fold_norm(const ggml_cgraph *graph, const step *norm, step *after, const step *end)
@@ -262,6 +295,8 @@ static void fuse_followers(cursor *at, step *own)
         fuse_heads(at, own);
     } else if (own->run == run_binary) {
         fuse_mixing(at, own);
+    } else if (own->run == run_delta_rule) {
+        fuse_state(at, own);
     }
 }
 

@@ -24,7 +24,11 @@ struct step {
     // For storing heads, where `node` rotates the keys: a ROPE node or NULL, and two SET_ROWS
     // nodes.
     const ggml_tensor *rotated_queries, *stored_keys, *stored_values;
+    const ggml_tensor *stored_state; // the CPY node of the delta rule's new state, or NULL
 };
+
+// The places in the src of a GATED_DELTA_NET.
+enum { DELTA_Q, DELTA_K, DELTA_V, DELTA_GATE, DELTA_BETA, DELTA_STATE };
 
 // Views and empty tensors need no work.
 bool is_idle(const ggml_tensor *node);

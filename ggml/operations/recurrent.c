@@ -50,9 +50,6 @@ void run_scan(job *work, const step *own)
     check_clattn(work, clattn_selective_scan(work->device->context, &args, NULL));
 }
 
-// The places in the src of a GATED_DELTA_NET.
-enum { DELTA_Q, DELTA_K, DELTA_V, DELTA_GATE, DELTA_BETA, DELTA_STATE };
-
 bool accepts_delta_rule(const device *own, const ggml_tensor *node)
 {
     (void)own;
@@ -73,5 +70,10 @@ void run_delta_rule(job *work, const step *own)
                                    .rate = without_axis(view_of(work, src[DELTA_BETA], READS), 3),
                                    .state = view_of(work, src[DELTA_STATE], READS)};
     place_results(work, own->node, &args);
+    if (own->stored_state) {
+        const clattn_tensor cache = view_of(work, own->stored_state, WRITES);
+        args.new_state.buffer = cache.buffer;
+        args.new_state.offset = cache.offset;
+    }
     check_clattn(work, clattn_delta_rule(work->device->context, &args, NULL));
 }
