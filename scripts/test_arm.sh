@@ -51,7 +51,7 @@ unset CLATTN_CACHE_DIR XDG_CACHE_HOME HOME
 # PoCL cannot see which processor is emulated. It finds its files from its library's path.
 cpu=neoverse-n1
 arm() {
-    POCL_LLVM_CPU_NAME=neoverse-n1 qemu-aarch64 -cpu $cpu -L "$root" -E LD_LIBRARY_PATH="$root/usr/lib/aarch64-linux-gnu" "$@"
+    POCL_LLVM_CPU_NAME=neoverse-n1 qemu-aarch64 -cpu "$cpu" -L "$root" -E LD_LIBRARY_PATH="$root/usr/lib/aarch64-linux-gnu" "$@"
 }
 
 arm "$folder/build/clattn" selftest
