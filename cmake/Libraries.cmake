@@ -36,8 +36,8 @@ function(clattn_library name file objects)
   endforeach()
 endfunction()
 
-# Makes a plug-in of the sources. It shows only its `exports`, so that its core cannot stand in for an application's.
-# It is never unloaded, since drivers do not survive that.
+# Makes a plug-in of the sources. It shows only its `exports`, so that its core cannot stand in for
+# an application's. It is never unloaded, since drivers do not survive that.
 function(clattn_plug_in target exports)
   if(APPLE) # Zig's linker makes no bundles
     add_library(${target} SHARED ${ARGN})

@@ -6,12 +6,12 @@
 # Writes FOLDER/toolchain.cmake, and sets `host` and the variables that `configure` scripts read.
 # The libraries of FOLDER/prefix are then the only ones that a build finds.
 use_toolchain() {
-    local folder=$2 system version=10.0 processor=x86_64 zig_target flags=
+    local folder=$2 system processor=x86_64 zig_target flags=
     mkdir -p "$folder"/{bin,prefix}
     install_missing build-essential cmake pkg-config xz-utils opencl-c-headers libxxhash-dev
     case $1 in
     linux) system=Linux host=x86_64-linux-gnu zig_target=x86_64-linux-gnu.2.17 ;;
-    macos) system=Darwin version=20.0 processor=arm64 host=aarch64-apple-darwin zig_target=aarch64-macos.11.0 ;;
+    macos) system=Darwin processor=arm64 host=aarch64-apple-darwin zig_target=aarch64-macos.11.0 ;;
     windows) system=Windows host=x86_64-w64-mingw32 flags="-static -fstack-protector" ;; # Cairo calls libssp
     *)
         echo "There is no system '$1'; expected linux, windows or macos." >&2
@@ -44,7 +44,6 @@ use_toolchain() {
     cat >"$folder/toolchain.cmake" <<END
 set(CMAKE_SYSTEM_NAME $system)
 set(CMAKE_SYSTEM_PROCESSOR $processor)
-set(CMAKE_SYSTEM_VERSION $version)
 set(CMAKE_C_COMPILER "$CC")
 set(CMAKE_AR "$AR" CACHE FILEPATH "")
 set(CMAKE_RANLIB "$RANLIB" CACHE FILEPATH "")
@@ -53,6 +52,9 @@ set(CMAKE_RC_COMPILER $host-windres)
 set(CMAKE_INSTALL_NAME_TOOL true) # each library is linked with the paths that it is installed with
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
+if(CMAKE_SYSTEM_NAME STREQUAL Darwin) # CMake asks the host whether macOS has @rpath
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
+endif()
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "")
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_\${kind}_LINKER_FLAGS_INIT "$flags")
