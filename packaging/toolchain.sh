@@ -41,6 +41,8 @@ use_toolchain() {
     fi
     tool pkg-config env PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR="$folder/prefix/lib/pkgconfig" /usr/bin/pkg-config --static
     export CC=$folder/bin/cc AR=$folder/bin/ar RANLIB=$folder/bin/ranlib PKG_CONFIG=$folder/bin/pkg-config
+    # CMake asks the host whether macOS has @rpath, and forgets what a toolchain file says of it.
+    printf 'if(APPLE)\n  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)\nendif()\n' >"$folder/rules.cmake"
     cat >"$folder/toolchain.cmake" <<END
 set(CMAKE_SYSTEM_NAME $system)
 set(CMAKE_SYSTEM_PROCESSOR $processor)
@@ -52,9 +54,7 @@ set(CMAKE_RC_COMPILER $host-windres)
 set(CMAKE_INSTALL_NAME_TOOL true) # each library is linked with the paths that it is installed with
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
-if(CMAKE_SYSTEM_NAME STREQUAL Darwin) # CMake asks the host whether macOS has @rpath
-  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
-endif()
+set(CMAKE_USER_MAKE_RULES_OVERRIDE "$folder/rules.cmake")
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "")
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_\${kind}_LINKER_FLAGS_INIT "$flags")
