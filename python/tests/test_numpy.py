@@ -144,9 +144,15 @@ def test_the_encoding():
 
 def test_it_imports_without_a_driver_and_says_what_to_install():
     code = "import sys, clattn; assert 'torch' not in sys.modules; clattn.device_name()"
-    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent.so"}
+    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent", "CLATTN_FALLBACK_DRIVER": ""}
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True
     )
     assert "pocl-opencl-icd" in done.stderr
     assert clattn.device_name()
+
+
+def test_the_extra_cpu_serves_where_there_is_no_driver():
+    code = "import clattn; print(clattn.device_name())"
+    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent", "CLATTN_DEVICE": "Intel"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip()

@@ -421,7 +421,7 @@ def test_a_forked_child_gets_errors(rng, tmp_path):
 
 def test_nothing_is_offered_without_a_device():
     program = "import clattn; clattn.register_with_onnxruntime()"
-    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent"}
+    environment = os.environ | {"CLATTN_OPENCL_LIBRARY": "absent", "CLATTN_FALLBACK_DRIVER": ""}
     done = subprocess.run(
         [sys.executable, "-c", program], env=environment, capture_output=True, text=True
     )
