@@ -43,8 +43,8 @@ static char *make_folders(session *cli, const output *file)
     for (const char *slash = file->target; slash; slash = strchr(slash + 1, '/')) {
         const int64_t length = slash + 1 - file->target;
         folder = memcpy(allocate(cli, length, 1), file->target, (size_t)length);
-        if (cla_create_folder(
-                folder, CLA_USUAL_PERMISSIONS)) // most exist; a folder that is missing shows later
+        // Most of them exist. One that cannot be made fails the write later.
+        if (cla_create_folder(folder, CLA_USUAL_PERMISSIONS))
             at_finish(cli, remove_if_empty, folder);
     }
     return folder;

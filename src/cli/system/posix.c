@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-// Left to itself, Linux often wakes two of them on one core, which can double a short run's time.
+// Linux often wakes two of PoCL's threads on one core, which can double a short run's time.
 // PoCL pins thread i to core i, so this is only right when the process may use every core.
 static void pin_driver_threads(void)
 {
@@ -45,7 +45,7 @@ bool stderr_is_terminal(void)
 
 const char null_device[] = "/dev/null";
 
-// That is up to its folder.
+// A rename needs the folder's permission, and none from the file that it replaces.
 bool may_replace(const char *path)
 {
     (void)path;
